@@ -1,0 +1,1 @@
+"""The outside world: captures, logs, tables, Kafka, Elasticsearch and the report."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: CPSNet, its kernels, the baseline, bundles and training."""

@@ -1,0 +1,1 @@
+"""Archives and the simulated testbed, paced into topic traffic."""

@@ -1,0 +1,1 @@
+"""The vocabulary: records, wire forms, features, classes, inventory, settings, errors."""

@@ -1,0 +1,101 @@
+"""All settings. Flags win over `CPSNET_*` variables, which win over the TOML file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from .detection_settings import DetectionSettings
+from .errors import InputError
+from .messages import DEFAULT_SITE, ReadingsFrom
+from .section import Section
+from .server_settings import (
+    ElasticsearchSettings,
+    FilebeatSettings,
+    KafkaSettings,
+    ServiceSettings,
+)
+
+
+class Site(Section):
+    name: str = Field(DEFAULT_SITE, min_length=1, max_length=100)
+    """As in Filebeat's `fields.site` and the tap's `--site`."""
+    devices: Path | None = None
+    """The site's inventory, as CSV. Devices that it lacks are discovered."""
+    readings_from: ReadingsFrom = "filebeat"
+    """`packets` takes readings from the MQTT publishes that the tap sees."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CPSNET_",
+        env_nested_delimiter="__",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    sites: tuple[Site, ...] = Field((Site(),), min_length=1)
+    """A site's place in this list decides its partition, so only append."""
+    model: Path | None = None
+    """A model bundle to score with, instead of the shipped one."""
+    kafka: KafkaSettings = KafkaSettings()
+    elasticsearch: ElasticsearchSettings = ElasticsearchSettings()
+    filebeat: FilebeatSettings = FilebeatSettings()
+    service: ServiceSettings = ServiceSettings()
+    detection: DetectionSettings = DetectionSettings()
+
+    @field_validator("sites")
+    @classmethod
+    def _names_differ(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
+        if len({site.name for site in sites}) < len(sites):
+            raise ValueError("two sites have the same name")
+        return sites
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """`load_settings` ranks the sources; `Settings(...)` alone is just its arguments."""
+        return (init_settings,)
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """`flags` are nested like the file, and a flag that is None was not given."""
+    if config is None and os.environ.get("CPSNET_CONFIG"):
+        config = Path(os.environ["CPSNET_CONFIG"])
+    try:
+        stored = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except ValueError as error:
+        raise InputError(f"{config}: not a UTF-8 TOML file: {error}") from error
+    try:
+        return Settings(**_merged(_merged(stored, EnvSettingsSource(Settings)()), flags))
+    except SettingsError as error:
+        raise InputError(f"a CPSNET_* variable must hold JSON: {error}") from error
+    except ValidationError as error:
+        # Pydantic's own text quotes the value, which may be a secret.
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
+        raise InputError(f"bad setting {'; '.join(faults)}") from None
+
+
+def _merged(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(weaker)
+    for key, value in stronger.items():
+        if isinstance(value, dict) and isinstance(merged.get(key, {}), dict):
+            merged[key] = _merged(merged.get(key, {}), value)
+        elif value is not None:
+            merged[key] = value
+    return merged

@@ -1,0 +1,68 @@
+"""The stored form of messages and snapshots: a magic, a version byte, then MessagePack."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import MsgspecError, msgpack
+
+from .errors import MessageError
+
+MAGIC = b"CPSN"
+VERSION = 1
+_PREFIX = MAGIC + bytes([VERSION])
+
+Stored = TypeVar("Stored")
+
+
+def encode(value: object) -> bytes:
+    """Any tree of msgspec structs, plain containers and numpy arrays."""
+    return _PREFIX + _ENCODER.encode(value)
+
+
+def decode(data: bytes, kind: type[Stored]) -> Stored:
+    if len(data) < len(_PREFIX) or not data.startswith(MAGIC):
+        raise MessageError("not a cpsnet message")
+    if data[len(MAGIC)] != VERSION:
+        raise MessageError(
+            f"format version {data[len(MAGIC)]}, but this release reads {VERSION}; upgrade cpsnet"
+        )
+    try:
+        return _decoder(kind).decode(memoryview(data)[len(_PREFIX) :])
+    except (MsgspecError, ValueError, RecursionError) as error:
+        raise MessageError(f"a damaged {kind.__name__}: {error}") from error
+
+
+def _pack(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        return _describe(value.dtype), value.shape, raw.data
+    if isinstance(value, np.generic):
+        return value.item()
+    raise NotImplementedError(f"{type(value).__name__} has no stored form")
+
+
+def _unpack(kind: type, packed: Any) -> np.ndarray:
+    description, shape, raw = packed
+    # A copy is aligned and writable, so that kernels compile for one kind of array.
+    return np.frombuffer(bytearray(raw), _dtype(description)).reshape(shape)
+
+
+@cache
+def _describe(dtype: np.dtype) -> str:
+    if dtype.names is None:
+        return dtype.str
+    return " ".join(f"{name}={dtype[name].str}" for name in dtype.names)
+
+
+def _dtype(description: object) -> np.dtype:
+    fields = [tuple(field.split("=")) for field in str(description).split()]
+    return np.dtype(fields, align=True) if "=" in str(description) else np.dtype(str(description))
+
+
+@cache
+def _decoder(kind: type) -> msgpack.Decoder:
+    return msgpack.Decoder(kind, dec_hook=_unpack)
+
+
+_ENCODER = msgpack.Encoder(enc_hook=_pack)

@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of other people's recordings, which the repository may not hold."""
+    folder = Path(os.environ.get("CPSNET_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip(f"no public data at {folder}; set CPSNET_TEST_DATA")
+    return folder
