@@ -1,0 +1,80 @@
+"""From a window's rows to what a model reads: chosen features, on a signed log scale, z-scored.
+
+An encoded row holds cyber quantities, cyber codes, physical quantities, then physical codes.
+Codes stay as they are, and NaN still means absent.
+"""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from ..schema.errors import InputError
+from ..schema.features import CYBER, PHYSICAL
+
+Modality = Literal["cyber", "physical"]
+
+CATALOGUE = (*CYBER, *PHYSICAL)
+"""The columns of a raw row: a cyber vector, then a physical one."""
+MODEL_FEATURES = tuple(feature.name for feature in CATALOGUE if feature.for_models)
+_PLACES = {feature.name: place for place, feature in enumerate(CATALOGUE)}
+
+_LIMIT = 12.0  # deviations; keeps one absurd value from drowning the rest of its history
+_LEAST_SCALE = 0.25  # so that a feature that hardly varied in training is not magnified
+
+
+class Column(Struct, frozen=True):
+    name: str
+    categories: int = 0  # for a code
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def place(self) -> int:
+        return _PLACES[self.name]
+
+    @property
+    def modality(self) -> Modality:
+        return "cyber" if self.place < len(CYBER) else "physical"
+
+
+Columns = tuple[Column, ...]
+
+
+def choose_columns(names: Iterable[str] = MODEL_FEATURES) -> Columns:
+    """Unscaled columns for these features, in the order of an encoded row."""
+    names = set(names)
+    if refused := sorted(names - set(MODEL_FEATURES)):
+        raise InputError(f"no model input is called {', '.join(refused)}")
+    columns = (Column(name, CATALOGUE[_PLACES[name]].categories) for name in names)
+    return tuple(sorted(columns, key=lambda c: (c.modality, c.categories > 0, c.place)))
+
+
+def fit_columns(rows: np.ndarray, names: Iterable[str] = MODEL_FEATURES) -> Columns:
+    """Scales from raw training rows. A feature that they never hold is left out."""
+    fitted = []
+    for column in choose_columns(names):
+        values = _signed_log(rows[:, column.place].astype(np.float64))
+        values = values[np.isfinite(values)]
+        if len(values) and column.categories:
+            fitted.append(column)
+        elif len(values):
+            scale = max(float(values.std()), _LEAST_SCALE)
+            fitted.append(Column(column.name, centre=float(values.mean()), scale=scale))
+    return tuple(fitted)
+
+
+def encode_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
+    """Raw rows (rows, CATALOGUE) to float32 (rows, columns)."""
+    chosen = rows[:, [column.place for column in columns]]
+    centre, scale, categories = np.array(
+        [(column.centre, column.scale, column.categories) for column in columns], rows.dtype
+    ).T
+    quantities = ((_signed_log(chosen) - centre) / scale).clip(-_LIMIT, _LIMIT)
+    codes = np.where((chosen >= 0) & (chosen < categories), chosen, np.nan)
+    return np.ascontiguousarray(np.where(categories > 0, codes, quantities), np.float32)
+
+
+def _signed_log(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.log1p(np.abs(values)), values)
