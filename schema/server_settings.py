@@ -1,23 +1,109 @@
 """How to reach Kafka and Elasticsearch, and how the services run."""
 
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic_settings import NoDecode
+
 from .section import Section
 
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
-class KafkaSettings(Section):
-    bootstrap_servers: str = "localhost:9092"
+
+def reveal(given: SecretStr | None, file: Path | None) -> str | None:
+    """A secret's text. Its file wins, and the line end that editors add is no part of it."""
+    if file:
+        return file.read_text("utf-8-sig").rstrip("\r\n")
+    return given.get_secret_value() if given else None
+
+
+class Credentials(Section):
+    username: str | None = None
+    """Who to log in as."""
+    password: SecretStr | None = None
+    """That user's password."""
+    password_file: FilePath | None = None
+    """A file that holds the password."""
+    ca_file: FilePath | None = None
+    """The certificate authorities to trust, as PEM, instead of the system's."""
+    certificate_file: FilePath | None = None
+    """Our certificate for mutual TLS, as PEM."""
+    key_file: FilePath | None = None
+    """That certificate's private key, as unencrypted PEM."""
+
+    @model_validator(mode="after")
+    def _come_in_pairs(self) -> Self:
+        if bool(self.username) != bool(self.password or self.password_file):
+            raise ValueError("username needs password or password_file, and they need it")
+        if bool(self.certificate_file) != bool(self.key_file):
+            raise ValueError("certificate_file and key_file need each other")
+        return self
+
+
+class KafkaSettings(Credentials):
+    bootstrap_servers: str = Field("localhost:9092", pattern=r"^[^/@]+$")
     """Brokers, as `host:port` separated by commas."""
+    tls: bool = False
+    """Connect over verified TLS. `ca_file` and `certificate_file` imply it."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    """How `username` logs in."""
+    topic_prefix: TopicName = "cpsnet"
+    """Starts the names of our topics and consumer groups."""
+    replication_factor: int | None = Field(None, ge=1)
+    """For the topics that `cpsnet setup` creates; by default 3, or every broker if fewer."""
+    retention_hours: int = Field(72, ge=1)
+    """How long those topics keep their messages, and so how long a service may be away."""
+    session_timeout_s: float = Field(30, ge=1, le=300)
+    """How long a dead worker keeps its partitions."""
 
 
-class ElasticsearchSettings(Section):
+class ElasticsearchSettings(Credentials):
     url: str = "http://localhost:9200"
-    """The search server."""
+    """The search server. An `https` one is verified."""
+    api_key: SecretStr | None = None
+    """An API key in its encoded form, instead of a username."""
+    api_key_file: FilePath | None = None
+    """A file that holds the API key."""
+    index_prefix: str = Field("cpsnet", pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")
+    """Starts the names of our indices and templates."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_plain_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if "@" in url:
+            raise ValueError("give credentials as username and password, not in the url")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("expected a url such as https://host:9200")
+        return url.rstrip("/")
 
 
 class FilebeatSettings(Section):
-    topics: tuple[str, ...] = ("filebeat",)
-    """The topics that Filebeat writes to."""
+    topics: Annotated[tuple[TopicName, ...], NoDecode] = ("filebeat",)
+    """The topics that Filebeat writes to; in a variable, separated by commas."""
+
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _split(cls, topics: object) -> object:
+        if isinstance(topics, str):
+            return [name for word in topics.split(",") if (name := word.strip(' []"'))]
+        return topics
 
 
 class ServiceSettings(Section):
-    feed_silence_s: float = 60
+    feed_silence_s: float = Field(60, ge=1)
     """How long an input may be silent before its feed counts as down."""
+    checkpoint_interval_s: float = Field(15, gt=0)
+    """How often state is saved, and so how much work a crash repeats."""
+    stall_s: float = Field(180, ge=1)
+    """How long a worker may make no progress before it fails its liveness probe."""
+    host: str = "127.0.0.1"
+    """Where `/metrics`, `/livez` and `/readyz` listen."""
+    port: int = Field(0, ge=0, le=65535)
+    """Their port. Zero takes a free one, which the log names."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+    log_format: Literal["auto", "json", "text"] = "auto"
+    """`auto` is text on a terminal and JSON lines elsewhere."""

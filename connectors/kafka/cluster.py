@@ -1,0 +1,108 @@
+"""Creates our topics, and checks that they are as the services need them."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from ...schema.errors import ServerError
+from ...schema.settings import Settings
+from .clients import REQUEST_TIMEOUT_S, connect
+from .topics import Topics
+
+REPLAY_FILEBEAT_PARTITIONS = 3
+_MINUTE_MS = 60_000
+
+
+def partition_counts(
+    client: Producer | Consumer | AdminClient, topics: Iterable[str]
+) -> dict[str, int]:
+    """Zero for a topic that does not exist."""
+    counts = {}
+    for topic in topics:
+        try:
+            found = client.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
+        except KafkaException as error:
+            raise refusal(f"describe {topic}", error) from error
+        if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise ServerError(f"Kafka denies us the topic {topic}; grant our user access to it")
+        counts[topic] = len(found.partitions)
+    return counts
+
+
+def refusal(action: str, error: KafkaException) -> ServerError:
+    return ServerError(f"Kafka could not {action}: {error.args[0].str()}")
+
+
+def require_layout(topics: Topics, counts: Mapping[str, int]) -> None:
+    if missing := [topic for topic in topics.ours if not counts[topic]]:
+        raise ServerError(f"Kafka has no topic {missing[0]}; run `cpsnet setup`")
+    fewest = min(topics.by_site, key=counts.__getitem__)
+    most = max(topics.by_site, key=counts.__getitem__)
+    if counts[fewest] < counts[most]:
+        raise ServerError(
+            f"{fewest} has {counts[fewest]} partitions and {most} has {counts[most]}, "
+            "but they must be equal; run `cpsnet setup`"
+        )
+    if counts[fewest] < topics.partitions:
+        raise ServerError(
+            f"{fewest} has {counts[fewest]} partitions, but the sites need {topics.partitions}; "
+            "run `cpsnet setup`"
+        )
+
+
+def create_topics(settings: Settings) -> list[str]:
+    """Creates what is missing and adds partitions for new sites. Says what it changed."""
+    topics = Topics(settings)
+    admin = connect(AdminClient, settings.kafka, {})
+    counts = partition_counts(admin, topics.ours)
+    width = max(topics.partitions, *(counts[topic] for topic in topics.by_site))
+    wanted = dict.fromkeys(topics.by_site, width)
+    wanted |= {topics.replay_filebeat: REPLAY_FILEBEAT_PARTITIONS, topics.dead_letters: 1}
+    brokers = len(admin.list_topics(topics.packets, timeout=REQUEST_TIMEOUT_S).brokers)
+    replicas = settings.kafka.replication_factor or min(3, brokers)
+
+    changes = []
+    for topic, partitions in wanted.items():
+        if not counts[topic]:
+            config = _config(settings, compacted=topic in topics.checkpoints)
+            done = admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])
+        elif counts[topic] < partitions:
+            done = admin.create_partitions([NewPartitions(topic, partitions)])
+        else:
+            continue
+        try:
+            done[topic].result()
+        except KafkaException as error:
+            raise refusal(f"create {topic}", error) from error
+        changes.append(f"{'grew' if counts[topic] else 'created'} topic {topic}")
+
+    # Brokers hear of a change a moment after the controller has made it.
+    deadline = time.monotonic() + REQUEST_TIMEOUT_S
+    while time.monotonic() < deadline and any(
+        count < wanted[topic] for topic, count in partition_counts(admin, wanted).items()
+    ):
+        time.sleep(0.1)
+    return changes
+
+
+def _config(settings: Settings, *, compacted: bool) -> dict[str, str]:
+    if compacted:
+        # A restart reads all that is not yet compacted, so segments close early.
+        config = {
+            "cleanup.policy": "compact",
+            "segment.ms": 10 * _MINUTE_MS,
+            "segment.bytes": 64 << 20,
+            "delete.retention.ms": 60 * _MINUTE_MS,
+            "min.cleanable.dirty.ratio": 0.1,
+        }
+    else:
+        config = {
+            "cleanup.policy": "delete",
+            "retention.ms": settings.kafka.retention_hours * 60 * _MINUTE_MS,
+            "segment.ms": 6 * 60 * _MINUTE_MS,
+        }
+    config["max.message.bytes"] = 1 << 20
+    return {name: str(value) for name, value in config.items()}

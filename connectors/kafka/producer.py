@@ -1,0 +1,113 @@
+"""Everything that we write to Kafka goes through here, in order and to a chosen partition.
+
+Records carry the wall clock, never event time: retention would delete a replay of last year.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+import confluent_kafka
+from confluent_kafka import KafkaError
+
+from ...schema import wire
+from ...schema.errors import ServerError
+from ...schema.messages import Message, PacketInput, ReadingInput
+from ...schema.settings import Settings
+from .clients import connect
+from .cluster import partition_counts, require_layout
+from .parts import PART_BYTES, split
+from .topics import Topics
+
+_OPTIONS = {
+    "enable.idempotence": True,
+    "message.timeout.ms": 0,  # a record that timed out would leave a hole before the next
+    "queue.buffering.max.kbytes": 64 << 10,
+    "linger.ms": 2,
+    "delivery.report.only.error": True,
+}
+
+
+class Producer:
+    """Raises `ServerError` at once if Kafka is unreachable or `cpsnet setup` has not run.
+
+    Later, while Kafka is away, 64 MB wait in memory; then sending blocks, and fails once
+    nothing has been delivered for `patience_s`. Leaving a `with` block waits for delivery.
+    """
+
+    def __init__(self, settings: Settings, patience_s: float = math.inf) -> None:
+        self.topics = Topics(settings)
+        self._servers = settings.kafka.bootstrap_servers
+        self._patience_s = patience_s
+        self._failure: str | None = None
+        options = _OPTIONS | {"on_delivery": self._on_delivery}
+        self._client = connect(confluent_kafka.Producer, settings.kafka, options)
+        self.partition_counts = partition_counts(self._client, self.topics.ours)
+        require_layout(self.topics, self.partition_counts)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not ServerError:
+            self.flush()
+
+    def send_packets(self, site: str, run: str, body: PacketInput) -> None:
+        partition = self.topics.partition_of(site, run)
+        self.send(self.topics.packets, partition, Message(site, run, body))
+
+    def send_readings(self, site: str, run: str, body: ReadingInput) -> None:
+        partition = self.topics.partition_of(site, run)
+        self.send(self.topics.readings, partition, Message(site, run, body))
+
+    def send(self, topic: str, partition: int, message: Message) -> None:
+        for part in split(message):
+            self.send_record(topic, partition, wire.encode(part))
+
+    def send_dead_letter(self, value: bytes, *, origin: str, reason: str) -> None:
+        """`origin` is where the whole of it can be found; its first 900 kB are kept here."""
+        headers = {"origin": origin[:1000], "reason": reason[:1000], "bytes": str(len(value))}
+        self.send_record(self.topics.dead_letters, 0, value[:PART_BYTES], headers=headers)
+
+    def send_record(self, topic: str, partition: int, value: bytes | None, **extras: Any) -> None:
+        def queued() -> bool:
+            try:
+                self._client.produce(topic, value, partition=partition, **extras)
+            except BufferError:
+                self._client.poll(0.05)
+                return False
+            return True
+
+        if not queued():
+            self._wait_until(queued)
+        self._client.poll(0)
+        self._raise_failure()
+
+    def flush(self) -> None:
+        """Returns once every replica has all that was sent."""
+        self._wait_until(lambda: not self._client.flush(0.2))
+
+    def _wait_until(self, done: Callable[[], bool]) -> None:
+        waiting, since = len(self._client), time.monotonic()
+        while not done():
+            self._raise_failure()
+            if len(self._client) < waiting:
+                waiting, since = len(self._client), time.monotonic()
+            if time.monotonic() - since > self._patience_s:
+                raise ServerError(
+                    f"Kafka at {self._servers} has taken nothing for {self._patience_s:g} s, "
+                    f"and {waiting:,} messages were not delivered; check its brokers"
+                )
+        self._raise_failure()
+
+    def _on_delivery(self, error: KafkaError | None, record: confluent_kafka.Message) -> None:
+        if error and not self._failure:
+            self._failure = (
+                f"Kafka at {self._servers} refused a message for {record.topic()} "
+                f"({error.str()}); check the topic's limits and our rights to it"
+            )
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise ServerError(self._failure)
