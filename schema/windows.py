@@ -43,6 +43,16 @@ SENSOR = np.dtype(
     align=True,
 )
 
+LISTED = np.dtype(
+    [
+        ("high", "<i8"),  # of an IP address
+        ("low", "<i8"),  # or a MAC address, a port, a protocol's code or a value type
+        ("device", "<i4"),  # a row of the window
+        ("column", "<i4"),  # a place in LIST_COLUMNS; each `_all` list follows from its two sides
+    ],
+    align=True,
+)
+
 
 class Device(Struct, frozen=True, array_like=True):
     name: str  # unique in its site, and stable when its IP address changes
@@ -71,6 +81,7 @@ class Window(Struct, tag="window", kw_only=True, eq=False):
     sensors: np.ndarray = field(default_factory=lambda: np.empty(0, SENSOR))
     sensor_names: list[tuple[str, str]] = []  # the topic and field of each of `sensors`
     suspects: list[Suspect] = []
+    listed: np.ndarray | None = None  # the members of the list columns, only for a table
     truth: dict[str, Label] | None = None  # by device name; the others are benign
     tally: Tally = field(default_factory=Tally)  # what was read since the window before
 

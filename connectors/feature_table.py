@@ -1,0 +1,196 @@
+"""Writes windows as a table under DataSense's column names, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from ..schema.addresses import IPV4_PREFIX, ip_text
+from ..schema.arrays import join_records
+from ..schema.classes import BENIGN, family_of
+from ..schema.errors import InputError
+from ..schema.features import CYBER, LIST_COLUMNS, PHYSICAL, Feature
+from ..schema.limits import MAX_LISTED_VALUES, WINDOW_NS
+from ..schema.protocols import PROTOCOLS
+from ..schema.readings import ValueType
+from ..schema.windows import LISTED, Window
+
+_CHUNK_ROWS = 20_000
+_CHUNK_LISTED = 400_000
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.6fZ"
+_WHOLE_UNITS = ("_count", "-packets", "_present")
+
+
+def write_feature_table(windows: Iterable[Window], path: Path) -> None:
+    """The file appears only when it is complete, or when an input fails after part of it."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise InputError(f"{path}: the table's name must end in .csv or .parquet")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".cpsnet-", dir=path.parent) as scratch:
+        parts: list[Path] = []
+        failure = None
+        try:
+            for chunk in _chunks(windows):
+                parts.append(Path(scratch, f"{len(parts)}.arrow"))
+                _frame(chunk).write_ipc(parts[-1], compression="lz4")
+        except InputError as error:
+            failure = error
+        if parts or not failure:
+            whole = Path(scratch, "whole")
+            table = pl.scan_ipc(parts, glob=False) if parts else _frame([]).lazy()
+            if suffix == ".csv":
+                table.with_columns(_inert("device_name", "label_full")).sink_csv(whole)
+            else:
+                table.sink_parquet(whole)
+            whole.replace(path)
+        if failure:
+            raise failure
+
+
+def _chunks(windows: Iterable[Window]) -> Iterator[list[Window]]:
+    chunk: list[Window] = []
+    rows = listed = 0
+    try:
+        for window in windows:
+            chunk.append(window)
+            rows += len(window.devices)
+            listed += 0 if window.listed is None else len(window.listed)
+            if rows >= _CHUNK_ROWS or listed >= _CHUNK_LISTED:
+                yield chunk
+                chunk, rows, listed = [], 0, 0
+    except InputError:
+        if chunk:
+            yield chunk
+        raise
+    if chunk:
+        yield chunk
+
+
+def _frame(windows: Sequence[Window]) -> pl.DataFrame:
+    devices = [device for window in windows for device in window.devices]
+    sizes = np.array([len(window.devices) for window in windows], np.int64)
+    starts = pl.Series(np.repeat(np.array([w.start_ns for w in windows], np.int64), sizes))
+    start, end = (
+        times.cast(pl.Datetime("ns")).dt.strftime(_TIME_FORMAT)
+        for times in (starts, starts + WINDOW_NS)
+    )
+    about = {
+        "device_name": [device.name for device in devices],
+        "device_mac": [device.mac for device in devices],
+        **_labels(windows),
+        "timestamp": start + "_" + end,
+        "timestamp_start": start,
+        "timestamp_end": end,
+    }
+    features = {
+        **_numbers([window.cyber for window in windows], CYBER),
+        **_numbers([window.physical for window in windows], PHYSICAL),
+    }
+    lists = _lists(windows, sizes)
+    features |= {
+        name: pl.select(
+            pl.when(features[f"{name}_count"].is_not_null()).then(lists[name])
+        ).to_series()
+        for name in LIST_COLUMNS
+    }
+    added = [feature.name for feature in (*CYBER, *PHYSICAL) if not feature.released]
+    released = sorted(features.keys() - set(added))
+    return pl.DataFrame(
+        {name: pl.Series(column, dtype=pl.String) for name, column in about.items()}
+        | {name: features[name] for name in (*released, *added)}
+    )
+
+
+def _labels(windows: Sequence[Window]) -> dict[str, list[str | None]]:
+    """As in DataSense, only an attack's targets carry its label. Without truth, none is given."""
+    rows: list[tuple[str | None, ...]] = []
+    for window in windows:
+        for device in window.devices:
+            label = (window.truth or {}).get(device.name)
+            if window.truth is None or (label and label.part != "target"):
+                rows.append((None,) * 5)
+            elif label is None or label.class_name == BENIGN:
+                rows.append((label.capture if label else BENIGN, *(BENIGN,) * 4))
+            else:
+                family, name = family_of(label.class_name), label.class_name
+                rows.append((label.capture, "attack", family, name.partition("_")[2], name))
+    names = ("label_full", "label1", "label2", "label3", "label4")
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def _numbers(blocks: list[np.ndarray], features: Sequence[Feature]) -> dict[str, pl.Series]:
+    matrix = np.concatenate([np.empty((0, len(features))), *blocks])
+    columns = {}
+    for feature, values in zip(features, matrix.T, strict=True):
+        whole = feature.categories or (feature.name.endswith(_WHOLE_UNITS) and feature.unit != "ms")
+        columns[feature.name] = pl.Series(values, nan_to_null=True).cast(
+            pl.Int64 if whole else pl.Float64
+        )
+    return columns
+
+
+def _lists(windows: Sequence[Window], sizes: np.ndarray) -> dict[str, pl.Series]:
+    """Each list column as Python literals, which is how the release writes them."""
+    parts = [np.empty(0, LISTED) if w.listed is None else w.listed for w in windows]
+    listed = join_records(parts, LISTED)
+    first_rows = np.repeat(
+        sizes.cumsum() - sizes, np.array([len(part) for part in parts], np.int64)
+    )
+    members = pl.DataFrame(
+        {name: np.ascontiguousarray(listed[name]) for name in ("column", "high", "low")}
+        | {"row": listed["device"] + first_rows}
+    ).lazy()
+    queries = []
+    for name in LIST_COLUMNS:
+        stem = name.removesuffix("_all")
+        sides = [place for place, other in enumerate(LIST_COLUMNS) if other.startswith(stem)]
+        queries.append(
+            members.filter(pl.col("column").is_in(sides))
+            .unique(["row", "high", "low"])
+            .sort("row", "high", "low")
+            .with_columns(text=_text(name))
+            .group_by("row", maintain_order=True)
+            .agg(pl.col("text").head(MAX_LISTED_VALUES))
+            .select("row", pl.format("['{}']", pl.col("text").list.join("', '")))
+        )
+    return {
+        name: pl.repeat("[]", int(sizes.sum()), eager=True).scatter(found["row"], found[:, 1])
+        for name, found in zip(LIST_COLUMNS, pl.collect_all(queries), strict=True)
+    }
+
+
+def _text(column: str) -> pl.Expr:
+    low = pl.col("low")
+    if "_ips_" in column:
+        return pl.struct("high", "low").map_batches(_ip_texts, pl.String)
+    if "_macs_" in column:
+        digits = pl.lit(pl.Series([f"{octet:02x}" for octet in range(256)]))
+        return pl.concat_str([digits.gather(octet) for octet in _octets(6)], separator=":")
+    if "_ports_" in column:
+        return low.cast(pl.String)
+    if "_protocols_" in column:
+        return pl.lit(pl.Series([protocol.name for protocol in PROTOCOLS])).gather(low)
+    return pl.lit(pl.Series([kind.name.lower() for kind in ValueType])).gather(low)
+
+
+def _octets(count: int) -> list[pl.Expr]:
+    return [pl.col("low") // 256**place % 256 for place in reversed(range(count))]
+
+
+def _ip_texts(addresses: pl.Series) -> pl.Series:
+    """A flood lists a great many IPv4 addresses, so those are spelt without a Python loop."""
+    words = addresses.struct.unnest()
+    texts = words.select(pl.concat_str(_octets(4), separator=".")).to_series()
+    others = words.with_row_index().filter(
+        (pl.col("high") != 0) | (pl.col("low") // (1 << 32) != IPV4_PREFIX >> 32)
+    )
+    spelt = [ip_text(high, low) for _, high, low in others.iter_rows()]
+    return texts.scatter(others["index"], pl.Series(spelt, dtype=pl.String))
+
+
+def _inert(*columns: str) -> pl.Expr:
+    """A topic can name a device, and a spreadsheet would run one that looks like a formula."""
+    return pl.col(*columns).str.replace(r"^([=+\-@\t\r'])", "'$1")

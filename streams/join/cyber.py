@@ -1,0 +1,120 @@
+"""One open window's packet totals, and the cyber vectors that they become."""
+
+from threading import local
+
+import numpy as np
+from msgspec import Struct, field
+
+from ...schema.arrays import join_records
+from ...schema.features import CYBER_INDEX, HEADER_FIELDS, LIST_COLUMNS, SIDES, STATISTICS
+from ...schema.limits import SECOND_NS
+from ...schema.windows import LISTED, Suspect
+from .accumulate import GAP_SQUARE_UNIT, GROUP_SLOTS, accumulate
+from .distinct import CONVERSATIONS, SETS, Sets, padded
+from .survey import Lookup
+from .totals import (
+    COUNT,
+    FRAGMENTED,
+    GAP,
+    GAP_REMAINDER,
+    GROUP,
+    MAX,
+    MIN,
+    PACKETS,
+    SQUARES,
+    SUM,
+    TOTALS,
+)
+
+_FRAGMENTATION_OFFSET = 1.9  # fits DataSense's rows; its authors' formula is unpublished
+
+_SET_STEMS = ("ips", "macs", "ports")
+_SET_COUNTS = [CYBER_INDEX[f"network_{stem}_{side}_count"] for stem in _SET_STEMS for side in SIDES]
+_SET_LISTS = np.array(
+    [LIST_COLUMNS.index(f"network_{stem}_{side}") for stem in _SET_STEMS for side in SIDES[:2]]
+)
+_PROTOCOL_COUNTS = [CYBER_INDEX[f"network_protocols_{side}_count"] for side in SIDES]
+_PROTOCOL_LISTS = np.array([LIST_COLUMNS.index(f"network_protocols_{side}") for side in SIDES[:2]])
+_STATISTICS = [CYBER_INDEX[f"{of.name}_{suffix}"] for of in HEADER_FIELDS for suffix in STATISTICS]
+
+
+class _Scratch(local):
+    def __init__(self) -> None:
+        self.groups = np.zeros(GROUP_SLOTS, GROUP)
+        self.taken = np.zeros(GROUP_SLOTS, np.int64)
+
+
+_scratch = _Scratch()
+
+
+class Traffic(Struct):
+    totals: np.ndarray = field(default_factory=lambda: np.zeros(0, TOTALS))
+    sets: Sets = field(default_factory=Sets.empty)
+
+    def make_rows(self, devices: int) -> None:
+        self.totals = padded(self.totals, devices)
+        self.sets = self.sets._replace(sets=padded(self.sets.sets, devices * SETS))
+
+    def add(self, packets: np.ndarray, gaps_ns: np.ndarray, lookup: Lookup) -> int:
+        """Returns how many of the packets belong to no device."""
+        unclaimed = 0
+        while True:
+            taken, strangers = accumulate(
+                packets, gaps_ns, lookup, self.totals, self.sets, _scratch.groups, _scratch.taken
+            )
+            unclaimed += strangers
+            if taken == len(packets):
+                return unclaimed
+            packets, gaps_ns, self.sets = packets[taken:], gaps_ns[taken:], self.sets.enlarged()
+
+    def vectors(self) -> np.ndarray:
+        """(devices, CYBER), but for the columns about conversations and topics."""
+        totals = self.totals
+        cyber = totals["columns"].copy()
+        packets, fragments, protocols = cyber[:, PACKETS], cyber[:, FRAGMENTED], totals["protocols"]
+        either_way = protocols.sum(axis=1, keepdims=True)
+        span_ms = (totals["last_ns"] - totals["first_ns"]) / 1e6
+        for name, column in {
+            "present": packets > 0,
+            "interval-packets": span_ms / np.maximum(packets - 1, 1),
+            "fragmentation-score": (np.log(np.maximum(fragments, 1)) + _FRAGMENTATION_OFFSET)
+            * (fragments > 0),
+            "top-protocol": either_way[:, 0].argmax(axis=1),
+        }.items():
+            cyber[:, CYBER_INDEX[f"network_{name}"]] = column
+        cyber[:, _PROTOCOL_COUNTS] = (np.concatenate((protocols, either_way), axis=1) > 0).sum(2)
+        cyber[:, _SET_COUNTS] = self.sets.counts().reshape(len(cyber), len(_SET_COUNTS))
+        cyber[:, _STATISTICS] = _statistics(totals["moments"]).reshape(len(cyber), len(_STATISTICS))
+        return cyber
+
+    def suspects(self) -> list[Suspect]:
+        impostors = self.totals["impostor"]
+        return [Suspect(row, int(impostors[row]) - 1) for row in np.flatnonzero(impostors).tolist()]
+
+    def listed(self) -> np.ndarray:
+        members = self.sets.listed
+        members = members.take(np.flatnonzero(members["set"] % SETS < CONVERSATIONS))
+        values = np.zeros(len(members), LISTED)
+        values["high"], values["low"] = members["high"], members["low"]
+        values["device"], values["column"] = (
+            members["set"] // SETS,
+            _SET_LISTS[members["set"] % SETS],
+        )
+        devices, sides, codes = np.nonzero(self.totals["protocols"])
+        protocols = np.zeros(len(codes), LISTED)
+        protocols["low"], protocols["device"] = codes, devices
+        protocols["column"] = _PROTOCOL_LISTS[sides]
+        return join_records([values, protocols], LISTED)
+
+
+def _statistics(moments: np.ndarray) -> np.ndarray:
+    """(devices, HEADER_FIELDS, STATISTICS)."""
+    fields = moments[:, :GAP_REMAINDER]
+    samples = np.maximum(fields[..., COUNT], 1)
+    squares = fields[..., SQUARES].copy()
+    squares[:, GAP] = squares[:, GAP] * GAP_SQUARE_UNIT + moments[:, GAP_REMAINDER, SQUARES]
+    mean, low, high = fields[..., SUM] / samples, fields[..., MIN], fields[..., MAX]
+    deviation = np.sqrt(np.maximum(squares / samples - mean * mean, 0)) * (low < high)
+    statistics = np.stack((mean, high, low, deviation), axis=-1)
+    statistics[:, GAP] /= SECOND_NS
+    return statistics

@@ -1,0 +1,205 @@
+"""Every device's sets of addresses, ports and conversations in one window.
+
+A set lists its values exactly while they are few. Past that, a HyperLogLog sketch counts them,
+read with Ertl's estimator (arXiv:1702.01284), whose standard error here is 0.6%.
+"""
+
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ...schema.limits import MAX_LISTED_VALUES
+from .kernels import inlined, kernel, mix
+
+# A device's sets. A source set is even, and its destination set follows it.
+IPS, MACS, PORTS, CONVERSATIONS = 0, 2, 4, 6
+SETS = 8
+KINDS = (IPS, MACS, PORTS)
+
+MEMBER = np.dtype(
+    [
+        ("high", "<i8"),
+        ("low", "<i8"),
+        ("packets", "<i8"),  # for conversations only, like `service` and `peer`
+        ("set", "<i4"),  # device * SETS + which
+        ("service", "<i4"),
+        ("peer", "<i4"),
+    ],
+    align=True,
+)
+SET = np.dtype([("size", "<i4"), ("sketch", "<i4")], align=True)  # sketch zero means none
+
+_REGISTER_BITS = 15
+_REGISTERS = 1 << _REGISTER_BITS
+_MOST_MEMBERS = 1 << 20
+_MOST_SKETCHES = 1 << 11
+_SKETCHES_PER_PACKET = 24  # four devices with six sets
+_MEMBERS, _SKETCHES = 0, 1
+
+
+class Sets(NamedTuple):
+    sets: np.ndarray
+    members: np.ndarray
+    index: np.ndarray  # open addressing: one more than a member's place, or zero
+    sketches: np.ndarray
+    used: np.ndarray  # how many members and sketches
+
+    @staticmethod
+    def empty() -> "Sets":
+        return Sets(
+            np.zeros(0, SET),
+            np.zeros(2048, MEMBER),
+            np.zeros(4096, np.int32),
+            np.zeros((32, _REGISTERS), np.uint8),
+            np.array([0, 1], np.int64),
+        )
+
+    def enlarged(self) -> "Sets":
+        """Doubles whichever store is running short."""
+        if _short_of_sketches(self):
+            return self._replace(sketches=padded(self.sketches, 2 * len(self.sketches)))
+        capacity = 2 * len(self.members)
+        larger = self._replace(
+            members=padded(self.members, capacity), index=np.zeros(2 * capacity, np.int32)
+        )
+        _reindex(larger)
+        return larger
+
+    @property
+    def listed(self) -> np.ndarray:
+        return self.members[: self.used[_MEMBERS]]
+
+    def counts(self) -> np.ndarray:
+        """(devices, KINDS, SIDES). It completes the sketches, so call it when the window ends."""
+        counts = np.zeros((len(self.sets) // SETS, len(KINDS), 3))
+        _count(self, counts, np.zeros(64, np.int64))
+        return counts
+
+
+def padded(array: np.ndarray, rows: int) -> np.ndarray:
+    if len(array) == rows:
+        return array
+    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+    larger[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
+    return larger
+
+
+@inlined
+def _short_of_sketches(sets: Sets) -> bool:
+    capacity = len(sets.sketches)
+    return sets.used[_SKETCHES] + _SKETCHES_PER_PACKET > capacity and capacity < _MOST_SKETCHES
+
+
+@inlined
+def needs_room(sets: Sets, members: int) -> bool:
+    capacity = len(sets.members)
+    short_of_members = sets.used[_MEMBERS] + members > capacity and capacity < _MOST_MEMBERS
+    return short_of_members or _short_of_sketches(sets)
+
+
+@inlined
+def _slot(sets: Sets, which: int, high: int, low: int, service: int) -> int:
+    last = len(sets.index) - 1
+    slot = mix(high + (which << 32) + service, low) & last
+    while sets.index[slot]:
+        member = sets.members[sets.index[slot] - 1]
+        same = member.low == low and member.set == which and member.service == service
+        if same and member.high == high:
+            break
+        slot = (slot + 1) & last
+    return slot
+
+
+@inlined
+def place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
+    """The member's place, after adding it if there is room; else -1."""
+    slot = _slot(sets, which, high, low, service)
+    place = sets.used[_MEMBERS]
+    if not sets.index[slot] and sets.sets[which].size < MAX_LISTED_VALUES:
+        if place == len(sets.members):
+            return -1
+        member = sets.members[place]
+        member.set, member.high, member.low, member.service = which, high, low, service
+        member.peer = -1
+        sets.sets[which].size += 1
+        sets.index[slot] = sets.used[_MEMBERS] = place + 1
+    return sets.index[slot] - 1
+
+
+@inlined
+def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
+    hashed = mix(mix(high, low), 1)
+    register = hashed & (_REGISTERS - 1)
+    rank = trailing_zeros((hashed >> _REGISTER_BITS) | 1 << 48) + 1  # pyright: ignore
+    sets.sketches[sketch, register] = max(sets.sketches[sketch, register], rank)
+
+
+@kernel
+def add(sets: Sets, which: int, high: int, low: int) -> None:
+    state = sets.sets[which]
+    if not state.sketch:
+        if place_of(sets, which, high, low, 0) >= 0 or sets.used[_SKETCHES] == len(sets.sketches):
+            return
+        state.sketch = sets.used[_SKETCHES]
+        sets.used[_SKETCHES] += 1
+    _sketch(sets, state.sketch, high, low)
+
+
+@kernel
+def _reindex(sets: Sets) -> None:
+    for place in range(sets.used[_MEMBERS]):
+        member = sets.members[place]
+        sets.index[_slot(sets, member.set, member.high, member.low, member.service)] = place + 1
+
+
+@inlined
+def _estimate(sets: Sets, sketch: int, other: int, histogram: np.ndarray) -> float:
+    """The size of the union of two sketches."""
+    for rank in range(len(histogram)):
+        histogram[rank] = 0
+    for register in range(_REGISTERS):
+        histogram[max(sets.sketches[sketch, register], sets.sketches[other, register])] += 1
+    harmonic = 0.0
+    for rank in range(len(histogram) - 1, 0, -1):
+        harmonic = (harmonic + histogram[rank]) / 2
+    power = sigma = histogram[0] / _REGISTERS
+    weight, before = 1.0, -inf
+    while sigma != before:
+        power, before = power * power, sigma
+        sigma, weight = sigma + power * weight, 2 * weight
+    return np.rint(_REGISTERS**2 / (2 * log(2)) / (harmonic + _REGISTERS * sigma))
+
+
+@kernel
+def _count(sets: Sets, counts: np.ndarray, histogram: np.ndarray) -> None:
+    members, states = sets.members, sets.sets
+    for place in range(sets.used[_MEMBERS]):
+        member = members[place]
+        which, high, low = member.set, member.high, member.low
+        if states[which].sketch:
+            _sketch(sets, states[which].sketch, high, low)
+        if which % SETS < CONVERSATIONS:
+            device, kind, side = which // SETS, which % SETS // 2, which % 2
+            counts[device, kind, side] += 1
+            counts[device, kind, 2] += (
+                side == 0 or not sets.index[_slot(sets, which - 1, high, low, 0)]
+            )
+
+    for which in range(len(states)):
+        if states[which].sketch:
+            size = _estimate(sets, states[which].sketch, states[which].sketch, histogram)
+            counts[which // SETS, which % SETS // 2, which % 2] = max(size, states[which].size + 1)
+
+    # A sketch takes in its listed partner's values, and so becomes their union.
+    for place in range(sets.used[_MEMBERS]):
+        member = members[place]
+        if states[member.set ^ 1].sketch:
+            _sketch(sets, states[member.set ^ 1].sketch, member.high, member.low)
+    for which in range(0, len(states), 2):
+        source, destination = states[which].sketch, states[which + 1].sketch
+        if source or destination:
+            size = _estimate(sets, source or destination, destination or source, histogram)
+            device, kind = which // SETS, which % SETS // 2
+            counts[device, kind, 2] = max(size, counts[device, kind, 0], counts[device, kind, 1])
