@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .scan import selective_scan
+from .scan import causal_mix, selective_scan
 
 MSBR_KERNELS = (3, 5, 7)
 MAMBA_KERNEL = 4
@@ -23,6 +23,12 @@ class TemporalConv(nn.Conv1d):
         padding = (0, self.kernel_size[0] // 2)
         output = functional.conv2d(image, self.weight.unsqueeze(2), self.bias, padding=padding)
         return output.squeeze(2).transpose(1, 2)
+
+    def average(self, x: Tensor) -> Tensor:
+        """The output's average over time, for a kernel of 3: each outer tap misses one row."""
+        total = x.sum(1)
+        seen = torch.stack([total - x[:, -1], total, total - x[:, 0]], -1) / x.shape[1]
+        return functional.linear(seen.flatten(1), self.weight.flatten(1), self.bias)
 
 
 class MambaDirection(nn.Module):
@@ -42,19 +48,10 @@ class MambaDirection(nn.Module):
         self.dt_proj.bias = nn.Parameter(first_steps.expm1().log())
 
     def forward(self, x: Tensor) -> Tensor:
-        u = functional.silu(self._convolve(x))
+        u = causal_mix(x, self.taps, self.tap_bias, self.reverse)
         dt, b, c = self.x_proj(u).split(self.sizes, -1)
-        delta = functional.softplus(self.dt_proj(dt))
-        y = selective_scan(u, delta, -self.a_log.exp(), b, c, self.reverse)
+        y = selective_scan(u, self.dt_proj(dt), -self.a_log.exp(), b, c, self.reverse)
         return torch.addcmul(y, u, self.skip)
-
-    def _convolve(self, x: Tensor) -> Tensor:
-        """Depthwise, and causal in this direction."""
-        reach = MAMBA_KERNEL - 1
-        padded = functional.pad(x, (0, 0, 0, reach) if self.reverse else (0, 0, reach, 0))
-        image, weight = padded.transpose(1, 2).unsqueeze(2), self.taps.T[:, None, None]
-        output = functional.conv2d(image, weight, self.tap_bias, groups=len(weight))
-        return output.squeeze(2).transpose(1, 2)
 
 
 class BiMamba(nn.Module):
@@ -108,7 +105,7 @@ class CPA(nn.Module):
 
     def forward(self, main: Tensor, other: Tensor) -> Tensor:
         # The 1x1 convolution is linear, so it may follow the average instead of preceding it.
-        evidence = torch.cat([self.main(main).mean(1), self.other(other).mean(1)], -1)
+        evidence = torch.cat([self.main.average(main), self.other.average(other)], -1)
         return main * (1 + self.mix(evidence).sigmoid()[:, None])
 
 
