@@ -1,0 +1,108 @@
+"""`PUBLISH` records to readings. Python sees each distinct topic and payload once per batch."""
+
+import math
+
+import numpy as np
+
+from ....schema.addresses import ip_text, mac_text
+from ....schema.readings import READING, Channel, Readings, ValueType
+from ....schema.tally import Reason, Tally
+from ...payloads import parse_payload
+from .connections import read_segments
+from .state import CUT_SHORT, MALFORMED, OVERSIZED, REPEATED, UNKNOWN_ALIAS, State
+
+_REASONS = {
+    MALFORMED: f"{Reason.MALFORMED}: MQTT publish",
+    OVERSIZED: f"{Reason.OVERSIZED}: MQTT publish",
+    CUT_SHORT: f"{Reason.CUT_SHORT}: MQTT publish",
+    UNKNOWN_ALIAS: f"{Reason.UNKNOWN_DEVICE}: MQTT topic alias",
+    REPEATED: f"{Reason.REPEATED}: MQTT publish",
+}
+
+
+class PublishReader:
+    """Follows the MQTT connections of one stream of packets."""
+
+    def __init__(self) -> None:
+        self._state = State.empty()
+
+    def read(
+        self, data: np.ndarray, segments: np.ndarray, packets: np.ndarray, tally: Tally
+    ) -> Readings:
+        """The publishes that these segments complete. Fills in the packets' MQTT counts."""
+        state, parts = self._state, []
+        while len(segments):
+            segments = segments[read_segments(data, segments, packets, state) :]
+            if count := int(state.counters["publishes"][0]):
+                parts.append(_readings(state.publishes[:count], state.text.data, packets))
+                state.counters["publishes"] = state.counters["text_bytes"] = 0
+        for place, count in enumerate(state.aside.tolist()):
+            tally.readings += count
+            tally.put_aside(_REASONS[place], count)
+        state.aside[:] = 0
+        if len(parts) > 1:
+            return Readings.concatenate(parts)
+        return parts[0] if parts else Readings()
+
+
+def _readings(publishes: np.ndarray, text: memoryview, packets: np.ndarray) -> Readings:
+    samples, content = _distinct(publishes["content"])
+    fields: dict[str, int] = {}
+    types, sizes, field_numbers, values = [], [], [], []
+    for _, _, digest, _, _, start, size in publishes[samples].tolist():
+        if digest:
+            value_type, numbers = parse_payload(bytes(text[start : start + size]))
+        else:
+            value_type, numbers = ValueType.NUMERIC, []
+        types.append(value_type)
+        sizes.append(len(numbers) or 1)
+        for field, value in numbers or [("", math.nan)]:
+            field_numbers.append(fields.setdefault(field, len(fields)))
+            values.append(value)
+
+    # One row for each value of each publish.
+    sizes = np.array(sizes)
+    row_counts = sizes[content]
+    publish = np.repeat(np.arange(len(publishes)), row_counts)
+    position = np.arange(len(publish)) - (np.cumsum(row_counts) - row_counts)[publish]
+    value = (np.cumsum(sizes) - sizes)[content][publish] + position
+    number = publishes["number"][publish]
+    rows = np.zeros(len(publish), READING)
+    rows["time_ns"] = packets["time_ns"][publishes["packet"]][publish]
+    rows["value"] = np.where(np.isnan(number), np.array(values)[value], number)
+    rows["payload_bytes"] = publishes["payload_bytes"][publish]
+    rows["position"] = position
+    rows["value_type"] = np.array(types, np.uint8)[content][publish]
+
+    field = np.array(field_numbers)[value]
+    samples, rows["channel"] = _distinct(publishes["origin"][publish] + field)
+    return Readings(
+        _channels(publishes[publish[samples]], field[samples], list(fields), text, packets), rows
+    )
+
+
+def _channels(
+    publishes: np.ndarray,
+    field_numbers: np.ndarray,
+    fields: list[str],
+    text: memoryview,
+    packets: np.ndarray,
+) -> list[Channel]:
+    topics = publishes[["topic_at", "payload_at"]].tolist()
+    senders = packets[["src_mac", "src_ip_high", "src_ip_low"]][publishes["packet"]].tolist()
+    return [
+        Channel(
+            str(text[start:end], "utf-8", "replace"), fields[field], mac_text(mac), ip_text(*ip)
+        )
+        for (start, end), field, (mac, *ip) in zip(
+            topics, field_numbers.tolist(), senders, strict=True
+        )
+    ]
+
+
+def _distinct(digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A place at which each distinct value stands, and for each place which of them it holds."""
+    distinct, which = np.unique(digests, return_inverse=True)
+    places = np.empty(len(distinct), np.intp)
+    places[which] = np.arange(len(digests))
+    return places, which

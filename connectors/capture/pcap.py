@@ -1,0 +1,67 @@
+"""The classic pcap format: one file header, then a small header before each frame."""
+
+import numpy as np
+
+from ...schema.limits import MAX_RECORD_BYTES, SECOND_NS
+from .frames import DamageError, Scanned
+from .octets import Bytes, kernel, u32
+
+_FILE_HEADER_BYTES = 24
+_SECONDS, _FRACTION, _CAPTURED, _WIRE = 0, 4, 8, 12
+_LONGEST_REAL_FRAME = 1 << 28  # a longer one is damage, not a frame to pass over
+
+# The magic number gives nanoseconds per tick and the size of a frame's header.
+_DIALECTS = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
+_OWN_ORDER_MAGICS = tuple(_DIALECTS)  # as times, they are three seconds of 2055
+MAGICS = frozenset(magic.to_bytes(4, order) for magic in _DIALECTS for order in ("big", "little"))
+
+
+class Pcap:
+    def __init__(self) -> None:
+        self._layout: tuple[bool, int, int, int] | None = None
+
+    def scan(self, data: Bytes, room: np.ndarray) -> Scanned:
+        """Indexes the whole frames that `data` begins with, as far as `room` goes."""
+        if self._layout is None:
+            return self._file_header(data, room)
+        count, end = _index_frames(data, room, *self._layout)
+        big_endian, _, header_bytes, _ = self._layout
+        if count or len(data) < header_bytes:
+            return Scanned(room[:count], end, header_bytes)
+        if int.from_bytes(data[:4], "big" if big_endian else "little") in _DIALECTS:
+            return self._file_header(data, room)  # of the next file, as `cat` or `zcat` joins them
+        captured, wire = data[_CAPTURED : _WIRE + 4].view(">u4" if big_endian else "<u4").tolist()
+        if captured <= MAX_RECORD_BYTES:
+            return Scanned(room[:0], 0, header_bytes + captured)
+        if captured > min(wire, _LONGEST_REAL_FRAME):
+            raise DamageError(f"it claims to hold {captured:,} bytes")
+        return Scanned(room[:0], header_bytes + captured, oversized_frames=1)
+
+    def _file_header(self, data: Bytes, room: np.ndarray) -> Scanned:
+        if len(data) < _FILE_HEADER_BYTES:
+            return Scanned(room[:0], 0, _FILE_HEADER_BYTES)
+        big_endian = bool(data[0] == 0xA1)
+        magic, *_, link = data[:_FILE_HEADER_BYTES].view(">u4" if big_endian else "<u4").tolist()
+        self._layout = big_endian, *_DIALECTS[magic], link & 0xFFFF  # the rest describes the FCS
+        return Scanned(room[:0], _FILE_HEADER_BYTES)
+
+
+@kernel
+def _index_frames(
+    data: Bytes, room: np.ndarray, big_endian: bool, tick_ns: int, header_bytes: int, link_type: int
+) -> tuple[int, int]:
+    count = at = 0
+    while count < len(room) and at + header_bytes <= len(data):
+        seconds = u32(data, at + _SECONDS, big_endian)
+        captured = u32(data, at + _CAPTURED, big_endian)
+        end = at + header_bytes + captured
+        if captured > MAX_RECORD_BYTES or end > len(data) or seconds in _OWN_ORDER_MAGICS:
+            break
+        frame = room[count]
+        frame["time_ns"] = seconds * SECOND_NS + u32(data, at + _FRACTION, big_endian) * tick_ns
+        frame["start"] = at + header_bytes
+        frame["captured_bytes"] = captured
+        frame["wire_bytes"] = max(captured, u32(data, at + _WIRE, big_endian))
+        frame["link_type"] = link_type
+        count, at = count + 1, end
+    return count, at
