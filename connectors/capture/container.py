@@ -11,7 +11,7 @@ from ...schema.errors import InputError
 from ...schema.tally import Reason, Tally
 from ..files import Source
 from . import pcap, pcapng
-from .frames import FRAME, IMPOSSIBLE_TIME, NO_TIME, DamageError, Frames, count_aside
+from .frames import FRAME, NO_TIME, DamageError, Frames, count_aside
 
 _HEAD_BYTES = 12
 _FRAMES_PER_CHUNK = 1 << 15
@@ -114,10 +114,7 @@ def _timed(chunks: Iterator[Frames]) -> Iterator[Frames]:
     latest_ns = NO_TIME
     waiting = Frames.none(Tally())
     for data, index, tally in chunks:
-        if len(index) and index["time_ns"].min() < 0:
-            possible = index["time_ns"] != IMPOSSIBLE_TIME
-            count_aside(tally, Reason.STRAY_TIME, len(index) - np.count_nonzero(possible))
-            index = index[possible]
+        if len(index) and index["time_ns"].min() == NO_TIME:
             times = np.append(latest_ns, index["time_ns"])
             timed = np.maximum.accumulate(np.arange(len(times)) * (times != NO_TIME))
             index["time_ns"] = times[timed[1:]]

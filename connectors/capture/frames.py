@@ -19,9 +19,7 @@ FRAME = np.dtype(
 )
 
 NO_TIME = -1
-"""For `time_ns`: the file gives none."""
-IMPOSSIBLE_TIME = -2
-"""For `time_ns`: before 1970, or later than pcap can say."""
+"""For `time_ns`: the file gives none, or one outside the years 1970 to 2106."""
 
 
 class Frames(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...schema.limits import MAX_RECORD_BYTES, SECOND_NS
-from .frames import IMPOSSIBLE_TIME, NO_TIME, DamageError, Scanned
+from .frames import NO_TIME, DamageError, Scanned
 from .octets import Bytes, Record, inlined, kernel, signed, u16, u32
 
 MAGIC = b"\n\r\r\n"
@@ -152,7 +152,7 @@ def _time_ns(ticks: int, interface: Record) -> int:
     ticks_per_s = interface["ticks_per_s"]
     whole, rest = divmod(np.uint64(ticks), ticks_per_s)
     if not 0 <= float(whole) + interface["offset_s"] <= _LAST_SECOND or signed(whole) < 0:
-        return IMPOSSIBLE_TIME
+        return NO_TIME
     if ticks_per_s == SECOND_NS:
         fraction_ns = signed(rest)
     elif ticks_per_s < 1 << 33:

@@ -22,9 +22,8 @@ _LOYALTY = 1 << 26
 @kernel
 def read_segments(data: Bytes, segments: np.ndarray, packets: np.ndarray, state: State) -> int:
     """Returns how many it read before the output had to be collected."""
-    counters = state.counters[0]
     for number in range(len(segments)):
-        if counters["publishes"] >= PUBLISHES_MARK or counters["text_bytes"] >= TEXT_MARK:
+        if state.publish_count >= PUBLISHES_MARK or state.text_bytes >= TEXT_MARK:
             return number
         segment = segments[number]
         packet = packets[segment["packet"]]
@@ -39,19 +38,19 @@ def read_segments(data: Bytes, segments: np.ndarray, packets: np.ndarray, state:
 
 @inlined
 def _may_listen(state: State, port: int) -> bool:
-    return port == _MQTT_PORT or state.ports[port]
+    return port == _MQTT_PORT or state.ports[port] > 0
 
 
 @inlined
 def _is_broker(state: State, port: int, endpoint: int) -> bool:
-    return port == _MQTT_PORT or (state.ports[port] and find(state.brokers, endpoint) >= 0)
+    return port == _MQTT_PORT or (state.ports[port] > 0 and find(state.brokers, endpoint) >= 0)
 
 
 @inlined
 def _read_segment(state: State, packet: Record, segment: Record, payload: Bytes) -> None:
     source = mix(mix(mix(1, packet["src_ip_high"]), packet["src_ip_low"]), packet["src_port"])
     target = mix(mix(mix(1, packet["dst_ip_high"]), packet["dst_ip_low"]), packet["dst_port"])
-    slots, counters = state.connection_slots, state.counters[0]
+    slots = state.connection_slots
     to_broker, slot = True, find(slots, _connection_key(source, target))
     if slot < 0 and _may_listen(state, packet["src_port"]):
         to_broker, slot = False, find(slots, _connection_key(target, source))
@@ -60,8 +59,8 @@ def _read_segment(state: State, packet: Record, segment: Record, payload: Bytes)
             _reopen(state, slot)
         if not len(payload):
             return
-    counters["segments"] += 1
-    now = counters["segments"]
+    state.segments += 1
+    now = state.segments
     if slot >= 0:
         slots.worth[slot] = now + _LOYALTY
     else:
@@ -105,7 +104,7 @@ def _is_connack(payload: Bytes) -> bool:
 @inlined
 def _reopen(state: State, slot: int) -> None:
     connection = state.connections[slot]
-    connection["session"], connection["version"] = state.counters[0]["segments"], 0
+    connection["session"], connection["version"] = state.segments, 0
     for side in range(2):
         for run in state.runs[slot, side]:
             abandon(state, run)

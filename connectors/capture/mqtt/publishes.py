@@ -48,12 +48,11 @@ def read_publish(state: State, flow: Flow, message: Bytes, header_bytes: int) ->
             state.aside[REPEATED] += 1
             return
         state.acknowledged[recent] = digest
-    counters = state.counters[0]
-    publish = state.publishes[counters["publishes"]]
-    counters["publishes"] += 1
+    publish = state.publishes[state.publish_count]
+    state.publish_count += 1
     publish["packet"], publish["origin"], publish["payload_bytes"] = place, origin, len(payload)
     publish["topic_at"] = _keep(state, topic)
-    publish["payload_at"] = counters["text_bytes"]
+    publish["payload_at"] = state.text_bytes
     publish["number"], publish["content"] = _plain_number(payload), 0
     if math.isnan(publish["number"]):
         publish["content"] = mix_bytes(5, payload) | 1
@@ -65,7 +64,7 @@ def _alias_slot(state: State, key: int, topic: Bytes) -> int:
     """A topic sets the alias. Without one, an alias that was never seen gives -1."""
     if not len(topic) and find(state.alias_slots, key) < 0:
         return -1
-    slot = claim(state.alias_slots, key, state.counters[0]["segments"])
+    slot = claim(state.alias_slots, key, state.segments)
     if len(topic):
         alias = state.aliases[slot]
         alias["length"] = len(topic) if len(topic) <= MAX_ALIASED_TOPIC_BYTES else 0
@@ -75,9 +74,9 @@ def _alias_slot(state: State, key: int, topic: Bytes) -> int:
 
 @inlined
 def _keep(state: State, text: Bytes) -> int:
-    start = state.counters[0]["text_bytes"]
+    start = state.text_bytes
     copy(state.text[start:], text)
-    state.counters[0]["text_bytes"] += len(text)
+    state.text_bytes += len(text)
     return start
 
 

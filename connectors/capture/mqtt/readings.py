@@ -9,7 +9,7 @@ from ....schema.readings import READING, Channel, Readings, ValueType
 from ....schema.tally import Reason, Tally
 from ...payloads import parse_payload
 from .connections import read_segments
-from .state import CUT_SHORT, MALFORMED, OVERSIZED, REPEATED, UNKNOWN_ALIAS, State
+from .state import CUT_SHORT, MALFORMED, OVERSIZED, REPEATED, STATE, UNKNOWN_ALIAS
 
 _REASONS = {
     MALFORMED: f"{Reason.MALFORMED}: MQTT publish",
@@ -24,7 +24,7 @@ class PublishReader:
     """Follows the MQTT connections of one stream of packets."""
 
     def __init__(self) -> None:
-        self._state = State.empty()
+        self._state = np.zeros(1, STATE)[0]
 
     def read(
         self, data: np.ndarray, segments: np.ndarray, packets: np.ndarray, tally: Tally
@@ -33,13 +33,13 @@ class PublishReader:
         state, parts = self._state, []
         while len(segments):
             segments = segments[read_segments(data, segments, packets, state) :]
-            if count := int(state.counters["publishes"][0]):
-                parts.append(_readings(state.publishes[:count], state.text.data, packets))
-                state.counters["publishes"] = state.counters["text_bytes"] = 0
-        for place, count in enumerate(state.aside.tolist()):
+            if count := int(state["publish_count"]):
+                parts.append(_readings(state["publishes"][:count], state["text"].data, packets))
+                state["publish_count"] = state["text_bytes"] = 0
+        for place, count in enumerate(state["aside"].tolist()):
             tally.readings += count
             tally.put_aside(_REASONS[place], count)
-        state.aside[:] = 0
+        state["aside"][:] = 0
         if len(parts) > 1:
             return Readings.concatenate(parts)
         return parts[0] if parts else Readings()

@@ -28,7 +28,7 @@ def accept(
     at = 0
     while at < wire_bytes:
         run = runs[_run_at(state, runs, sequence + at)]
-        run["used_at"] = state.counters[0]["segments"]
+        run["used_at"] = state.segments
         at += _distance(sequence + at, run["end"])
         if at >= wire_bytes:
             return
@@ -177,7 +177,7 @@ def _read_messages(state: State, flow: Flow, run: Record, data: Bytes, counted_b
 @inlined
 def _is_lapped(state: State, run: Record) -> bool:
     # The margin keeps bytes whole while they are copied elsewhere in the ring.
-    return state.counters[0]["ring_end"] - run["held_at"] > len(state.ring) // 2
+    return state.ring_end - run["held_at"] > len(state.ring) // 2
 
 
 @inlined
@@ -188,13 +188,13 @@ def _held(state: State, run: Record) -> slice:
 
 @step
 def _hold(state: State, run: Record, more: Bytes) -> None:
-    ring, counters, held = state.ring, state.counters[0], state.ring[_held(state, run)]
+    ring, held = state.ring, state.ring[_held(state, run)]
     size = len(held) + len(more)
     if not len(held) or size > run["held_room"]:
         room = size + len(held) + 32  # doubling, so that a slow drip is copied only so often
-        left = len(ring) - (counters["ring_end"] & (len(ring) - 1))
-        run["held_at"] = counters["ring_end"] + (left if left < room else 0)
-        run["held_room"], counters["ring_end"] = room, run["held_at"] + room
+        left = len(ring) - (state.ring_end & (len(ring) - 1))
+        run["held_at"] = state.ring_end + (left if left < room else 0)
+        run["held_room"], state.ring_end = room, run["held_at"] + room
         copy(ring[run["held_at"] & (len(ring) - 1) :], held)
     copy(ring[(run["held_at"] & (len(ring) - 1)) + len(held) :], more)
     run["held_bytes"] = size

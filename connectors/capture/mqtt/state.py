@@ -1,11 +1,9 @@
 """All that is remembered between segments. The tables never grow: old entries make way."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ....schema.limits import MAX_RECORD_BYTES
-from ..octets import inlined
+from ..octets import Record, inlined
 
 WAYS = 8
 """A key has this many possible slots, which share a cache line."""
@@ -29,7 +27,7 @@ CONNECTION = np.dtype([("session", "<i8"), ("version", "<i8")])
 
 RUN = np.dtype(
     [
-        ("used_at", "<i8"),  # by `Counters.segments`; zero for a free run
+        ("used_at", "<i8"),  # by `segments`; zero for a free run
         ("held_at", "<i8"),  # in the ring, counted from its first use
         ("end", "<u4"),  # the sequence number after the last byte seen
         ("length", "<i4"),
@@ -57,57 +55,39 @@ PUBLISH = np.dtype(
 MALFORMED, OVERSIZED, CUT_SHORT, UNKNOWN_ALIAS, REPEATED = range(5)
 """Places in `State.aside`."""
 
-COUNTERS = np.dtype([(name, "<i8") for name in ("segments", "ring_end", "publishes", "text_bytes")])
+
+def _slots(size: int) -> np.dtype:
+    """A set-associative index of digests. The least worthy makes way, and a free slot has none."""
+    return np.dtype([("keys", "<i8", size), ("worth", "<i8", size)])
 
 
-class Slots(NamedTuple):
-    """A set-associative index. A key is a digest; what it leads to is in arrays of the same size."""
+STATE = np.dtype(
+    [
+        ("brokers", _slots(_BROKERS)),  # addresses and ports that have answered a CONNECT
+        ("connection_slots", _slots(_CONNECTIONS)),
+        ("connections", CONNECTION, _CONNECTIONS),
+        ("runs", RUN, (_CONNECTIONS, 2, RUNS)),  # from the broker, and to it
+        ("alias_slots", _slots(_ALIASES)),
+        ("aliases", ALIAS, _ALIASES),
+        ("acknowledged", "<i8", _ACKNOWLEDGED),  # digests of publishes that may be sent again
+        ("ports", "u1", 1 << 16),  # whether a CONNECT was ever sent to each
+        ("segments", "<i8"),  # how many were read, which serves as a clock
+        ("ring_end", "<i8"),
+        ("ring", "u1", _RING_BYTES),
+        ("aside", "<i8", REPEATED + 1),
+        ("publish_count", "<i8"),
+        ("publishes", PUBLISH, PUBLISHES_MARK + _SEGMENT_PUBLISHES),
+        ("text_bytes", "<i8"),
+        ("text", "u1", TEXT_MARK + _SEGMENT_TEXT),
+    ]
+)
+"""One record, so that steps pass a single pointer. Only floods touch much of its 95 MB."""
 
-    keys: np.ndarray
-    worth: np.ndarray  # the least makes way; zero for a free slot
-
-    @staticmethod
-    def empty(size: int) -> "Slots":
-        return Slots(np.zeros(size, np.int64), np.zeros(size, np.int64))
-
-
-class State(NamedTuple):
-    counters: np.ndarray
-    ports: np.ndarray  # whether a CONNECT was ever sent to each
-    brokers: Slots  # addresses and ports that have answered one
-    connection_slots: Slots
-    connections: np.ndarray
-    runs: np.ndarray  # (connection, from the broker or to it, run)
-    ring: np.ndarray
-    alias_slots: Slots
-    aliases: np.ndarray
-    acknowledged: np.ndarray  # digests of recent publishes that a client may send again
-    publishes: np.ndarray
-    text: np.ndarray
-    aside: np.ndarray
-
-    @staticmethod
-    def empty() -> "State":
-        """About 90 MB of address space, of which only floods touch much."""
-        return State(
-            counters=np.zeros(1, COUNTERS),
-            ports=np.zeros(1 << 16, np.bool_),
-            brokers=Slots.empty(_BROKERS),
-            connection_slots=Slots.empty(_CONNECTIONS),
-            connections=np.zeros(_CONNECTIONS, CONNECTION),
-            runs=np.zeros((_CONNECTIONS, 2, RUNS), RUN),
-            ring=np.empty(_RING_BYTES, np.uint8),
-            alias_slots=Slots.empty(_ALIASES),
-            aliases=np.zeros(_ALIASES, ALIAS),
-            acknowledged=np.zeros(_ACKNOWLEDGED, np.int64),
-            publishes=np.empty(PUBLISHES_MARK + _SEGMENT_PUBLISHES, PUBLISH),
-            text=np.empty(TEXT_MARK + _SEGMENT_TEXT, np.uint8),
-            aside=np.zeros(REPEATED + 1, np.int64),
-        )
+State = Record
 
 
 @inlined
-def find(slots: Slots, key: int) -> int:
+def find(slots: Record, key: int) -> int:
     """The key's slot, or -1."""
     first = key & (len(slots.keys) - WAYS)
     for slot in range(first, first + WAYS):
@@ -117,7 +97,7 @@ def find(slots: Slots, key: int) -> int:
 
 
 @inlined
-def claim(slots: Slots, key: int, worth: int) -> int:
+def claim(slots: Record, key: int, worth: int) -> int:
     """The key's slot, taken from the least worthy if need be."""
     slot = find(slots, key)
     if slot < 0:
