@@ -29,7 +29,7 @@ def decode(data: bytes, kind: type[Stored]) -> Stored:
         )
     try:
         return _decoder(kind).decode(memoryview(data)[len(_PREFIX) :])
-    except (MsgspecError, ValueError, RecursionError) as error:
+    except (MsgspecError, ValueError, SyntaxError, OverflowError, RecursionError) as error:
         raise MessageError(f"a damaged {kind.__name__}: {error}") from error
 
 
@@ -51,8 +51,8 @@ def _unpack(kind: type, packed: Any) -> np.ndarray:
 @cache
 def _describe(dtype: np.dtype) -> str:
     if dtype.names is None:
-        return dtype.str
-    return " ".join(f"{name}={dtype[name].str}" for name in dtype.names)
+        return f"{dtype.shape or ''}{dtype.base.str}".replace(" ", "")
+    return " ".join(f"{name}={_describe(dtype[name])}" for name in dtype.names)
 
 
 def _dtype(description: object) -> np.dtype:

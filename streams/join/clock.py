@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ...schema.limits import HISTORY_WINDOWS, WINDOW_NS
+from ...schema.limits import HISTORY_WINDOWS, SECOND_NS, WINDOW_NS
 from ...schema.tally import Reason, Tally
 from .kernels import inlined, kernel
 
@@ -18,6 +18,7 @@ FOREVER = 1 << 62
 LATE, STRAY = NEVER, NEVER + 1  # in place of a window
 
 _LEAP_BACK_NS = HISTORY_WINDOWS * WINDOW_NS  # anything nearer is merely late
+_UNSET_CLOCK_NS = 25 * 365 * 86_400 * SECOND_NS  # a first record so far behind the rest is stray
 _VOTES = 8  # later times that decide whether a leap is real
 _MOST_VOTERS = 1024
 _FOLLOW, _REJECT, _WAIT = 0, 1, 2
@@ -93,7 +94,8 @@ def _judge(
         if not NEVER // 2 < time_ns < FOREVER:
             outcome = _REJECT
         elif time_ns > max(now_ns, trusted_ns) + pace.leap_ns:
-            outcome = _vote(times_ns, at, time_ns - pace.leap_ns, FOREVER, vouched_ns)
+            latest_ns = time_ns + _UNSET_CLOCK_NS if now_ns == NEVER else FOREVER
+            outcome = _vote(times_ns, at, time_ns - pace.leap_ns, latest_ns, vouched_ns)
         elif time_ns < now_ns - _LEAP_BACK_NS:
             outcome = _vote(times_ns, at, NEVER, now_ns - _LEAP_BACK_NS, vouched_ns)
             if outcome == _FOLLOW:
