@@ -1,20 +1,254 @@
-"""Where input bytes come from: a file, an archive's member or standard input."""
+"""Where input bytes come from: a file, an archive's member or a pipe. Names decide nothing."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO
+import io
+import re
+import shutil
+import sys
+import tarfile
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, BinaryIO
 
 from xopen import xopen
+
+from ..schema.errors import InputError
+
+HEAD_BYTES = 1 << 16
+MAX_ARCHIVE_DEPTH = 4
+_SPARE_DISK_BYTES = 1 << 28
+
+Opener = Callable[[], AbstractContextManager[Any]]
+Wanted = Callable[[str], bool]
+
+
+@dataclass
+class Meter:
+    """How far a source's latest reader has come, in stored bytes."""
+
+    size: int = 0  # zero for a pipe
+    position: int = 0
 
 
 @dataclass(frozen=True)
 class Source:
-    name: str  # for messages
-    open: Callable[[], AbstractContextManager[BinaryIO]]
-    """Gives decompressed bytes from the start. Standard input can be opened only once."""
+    name: str  # for messages; a member's is its archive's, a slash and its own
+    open: Callable[[], AbstractContextManager[BinaryIO]] = field(compare=False)
+    """Gives decompressed bytes from the start.
+
+    Reading raises EOFError where compressed data is cut short, and InputError where it is damaged.
+    """
+    meter: Meter = field(default_factory=Meter, compare=False)
+    head: bytes = field(default=b"", repr=False)  # its first bytes, from `find_sources`
+    named: bool = True  # by the user, and not merely found in a folder or an archive
+    is_pipe: bool = False  # it can be opened only once
+
+    @property
+    def stem(self) -> str:
+        """Its own name, without folders or extensions."""
+        return re.sub(r"(\.[A-Za-z]\w{0,6})+$", "", Path(self.name).name)
 
 
 def file_source(path: Path) -> Source:
-    return Source(str(path), lambda: xopen(path, "rb", threads=0))
+    return _source(str(path), lambda: path.open("rb", buffering=0), path.stat().st_size)
+
+
+def pipe_source(stream: IO[bytes], name: str = "standard input") -> Source:
+    return replace(_source(name, lambda: nullcontext(stream), 0), is_pipe=True)
+
+
+def find_sources(paths: Iterable[Path], wanted: Wanted = lambda name: True) -> Iterator[Source]:
+    """Every file under `paths`, archives opened up. What is not `wanted` there stays unopened."""
+    for path in dict.fromkeys(paths):
+        if str(path) == "-":
+            yield from _expand(pipe_source(sys.stdin.buffer), wanted)
+        elif path.is_dir():
+            for file in _files_under(path, set()):
+                if wanted(str(file)):
+                    yield from _expand(replace(file_source(file), named=False), wanted, file)
+        elif path.is_file():
+            yield from _expand(file_source(path), wanted, path)
+        elif path.exists():
+            yield from _expand(pipe_source(path.open("rb"), str(path)), wanted)
+        else:
+            raise InputError(f"{path}: no such file or folder")
+
+
+def rereadable(source: Source) -> Source:
+    """The source itself, or a temporary copy of a pipe."""
+    if not source.is_pipe:
+        return source
+    copy = temporary_copy(source)
+    stored = _source(source.name, lambda: Path(copy.name).open("rb"), copy.seek(0, io.SEEK_END))
+    return replace(stored, head=source.head, named=source.named)
+
+
+def temporary_file() -> IO[bytes]:
+    """A file that lasts as long as something refers to it."""
+    return tempfile.NamedTemporaryFile(prefix="cpsnet-")  # noqa: SIM115
+
+
+def temporary_copy(source: Source) -> IO[bytes]:
+    """Its decompressed bytes, for formats that cannot be read from front to back."""
+    copy = temporary_file()
+    try:
+        with source.open() as stream:
+            while block := stream.read(1 << 22):
+                if shutil.disk_usage(copy.name).free < _SPARE_DISK_BYTES:
+                    raise InputError(
+                        f"{source.name}: no room to unpack it in {tempfile.gettempdir()}; "
+                        "set TMPDIR to a larger disk"
+                    )
+                copy.write(block)
+    except EOFError:
+        raise InputError(f"{source.name}: cut short; copy or download it again") from None
+    copy.seek(0)
+    return copy
+
+
+class _Stream(io.RawIOBase):
+    """Counts bytes and names the file in errors. It has no `name` for xopen to go by."""
+
+    def __init__(self, inner: Any, name: str, meter: Meter, prefix: bytes = b"") -> None:
+        self._read = getattr(inner, "readinto1", inner.readinto)  # never waits to fill a buffer
+        self._name, self._meter, self._prefix = name, meter, io.BytesIO(prefix)
+        meter.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count = self._prefix.readinto(buffer) or self._read(buffer)
+        except (EOFError, InputError):
+            raise
+        except Exception as error:  # each decompressor has a type of its own
+            raise InputError(
+                f"{self._name}: damaged after byte {self._meter.position:,} ({error}); "
+                "copy or download it again"
+            ) from error
+        self._meter.position += count
+        return count
+
+
+def _source(name: str, open_stored: Opener, size: int) -> Source:
+    meter = Meter(size)
+
+    @contextmanager
+    def open_plain() -> Generator[BinaryIO]:
+        with open_stored() as stored:
+            metered = io.BufferedReader(_Stream(stored, name, meter))
+            with xopen(metered, "rb", threads=0) as plain:
+                yield io.BufferedReader(_Stream(plain, name, Meter()), HEAD_BYTES)
+
+    return Source(name, open_plain, meter)
+
+
+def _with_head(source: Source) -> Source:
+    if not source.is_pipe:
+        with source.open() as stream:
+            return replace(source, head=_read_head(stream))
+    opened = source.open()
+    stream = opened.__enter__()
+    head = _read_head(stream)
+
+    @contextmanager
+    def open_rest() -> Generator[BinaryIO]:
+        try:
+            yield io.BufferedReader(_Stream(stream, source.name, Meter(), head), HEAD_BYTES)
+        finally:
+            opened.__exit__(None, None, None)
+
+    return replace(source, open=open_rest, head=head)
+
+
+def _read_head(stream: Any) -> bytes:
+    head = b""
+    with suppress(EOFError):  # whoever reads on will report it
+        while len(head) < HEAD_BYTES and (block := stream.read1(HEAD_BYTES - len(head))):
+            head += block
+    return head
+
+
+def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:  # links can form a loop
+        return
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if _is_hidden(path.name):
+            continue
+        if path.is_dir():
+            yield from _files_under(path, seen)
+        elif path.is_file():
+            yield path
+
+
+def _is_hidden(part: str) -> bool:
+    """Such as the `._*` files that macOS leaves beside real ones."""
+    return (part.startswith(".") and part != "..") or part == "__MACOSX"
+
+
+def _expand(
+    source: Source, wanted: Wanted, path: Path | None = None, depth: int = 0
+) -> Iterator[Source]:
+    source = _with_head(source)
+    is_zip = source.head.startswith(b"PK\x03\x04") and not is_workbook(source.head)
+    if not is_zip and source.head[257:262] != b"ustar":
+        yield source
+        return
+    if depth == MAX_ARCHIVE_DEPTH:
+        raise InputError(f"{source.name}: archives nest more than {depth} deep; unpack them first")
+    members = _zip_members if is_zip else _tar_members
+    try:
+        listed = sorted(members(_seekable(source, path)), key=lambda member: member[0])
+    except (tarfile.TarError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InputError(f"{source.name}: cannot be unpacked: {error}") from error
+    for inner, opener, size in listed:
+        name = f"{source.name}/{PurePosixPath(inner)}"
+        if wanted(name) and not any(map(_is_hidden, PurePosixPath(inner).parts)):
+            member = replace(_source(name, opener, size), named=False)
+            yield from _expand(member, wanted, depth=depth + 1)
+
+
+def is_workbook(head: bytes) -> bool:
+    """Excel's and LibreOffice's own formats, the newer of which are zip archives."""
+    marks = (b"[Content_Types].xml", b"xl/workbook", b"xl/worksheets", b"vnd.oasis.opendocument")
+    zipped = head.startswith(b"PK") and any(mark in head for mark in marks)
+    return zipped or head.startswith(b"\xd0\xcf\x11\xe0")
+
+
+def _seekable(archive: Source, path: Path | None) -> IO[bytes]:
+    """Only an archive that is compressed, or inside another, needs copying."""
+    if path:
+        file = path.open("rb")
+        if file.read(len(archive.head)) == archive.head:
+            file.seek(0)
+            return file
+        file.close()
+    return temporary_copy(archive)
+
+
+def _tar_members(file: IO[bytes]) -> list[tuple[str, Opener, int]]:
+    archive = tarfile.TarFile(fileobj=file)
+    weakref.finalize(archive, file.close)
+    opener: Callable[..., Any] = archive.extractfile
+    return [(item.name, partial(opener, item), item.size) for item in archive if item.isfile()]
+
+
+def _zip_members(file: IO[bytes]) -> list[tuple[str, Opener, int]]:
+    archive = zipfile.ZipFile(file)
+    weakref.finalize(archive, file.close)
+
+    def opener(item: zipfile.ZipInfo) -> IO[bytes]:
+        try:
+            return archive.open(item)
+        except (RuntimeError, OSError, zipfile.BadZipFile) as error:  # a password, a rare method
+            raise InputError(f"{item.filename}: cannot be unzipped: {error}") from error
+
+    items = (item for item in archive.infolist() if not item.is_dir())
+    return [(item.filename, partial(opener, item), item.file_size) for item in items]

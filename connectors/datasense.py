@@ -1,0 +1,158 @@
+"""DataSense's layout, which the simulator shares: stems, the `docs` folder and ground truth."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ..schema.classes import BENIGN, FAMILIES, Label, class_of
+from ..schema.errors import InputError
+from ..schema.inventory import Inventory
+from .files import Source, find_sources
+from .sheets import Sheet
+
+PARTS: dict[str, Literal["target", "attacker", "relay"]] = {
+    "target": "target",
+    "attacker": "attacker",
+    "relay": "relay",
+}
+WHOLE_NETWORK = "whole-network"
+_STEM = re.compile(r"attack_(?P<family>[a-z]+)_(?P<attack>[^_]+)_(?P<targets>.+)|benign_.+")
+_LEVELS_ABOVE = 6  # from dataset/raw_files/benign_data/benign.tar.xz/benign/ up to the root
+_NEEDED = {"filename", "category", "attack_name", "attack_target"}
+_COLUMNS = {
+    **{name: name for name in (*_NEEDED, "part", "run")},
+    **{heading: edge for edge in ("start", "end") for heading in (edge, f"{edge}_timestamp")},
+}
+
+Span = tuple[int, int]  # the first and the last time, in ns
+Timeline = dict[str, list[Label]]  # by the stem of a capture
+
+
+class Selection(NamedTuple):
+    """Alternatives within each field; an empty field allows anything."""
+
+    families: Collection[str] = ()
+    attacks: Collection[str] = ()
+    targets: Collection[str] = ()
+
+    @staticmethod
+    def of(*fields: Iterable[str]) -> "Selection":
+        """From what the user typed: any case, and several to a word with commas between."""
+        words = ({w.strip().lower() for text in field for w in text.split(",")} for field in fields)
+        selection = Selection(*(each - {""} for each in words))
+        if unknown := set(selection.families) - set(FAMILIES):
+            raise InputError(
+                f"no family is called {min(unknown)!r}; choose from {', '.join(FAMILIES)}"
+            )
+        return selection
+
+    def allows(self, class_name: str, capture: str, target: str | None) -> bool:
+        """Benign traffic has no attack and may have no target, so its family alone chooses it."""
+        family, _, attack = class_name.partition("_")
+        if target is not None and self.targets and target.lower() not in self.targets:
+            return False
+        if family == BENIGN:
+            return BENIGN in self.families or not any(self)
+        stem = _STEM.fullmatch(capture)
+        names = {class_name, attack, stem["attack"] if stem else attack}  # the last has the port
+        return (not self.families or family in self.families) and (
+            not self.attacks or not names.isdisjoint(self.attacks)
+        )
+
+
+def is_datasense(source: Source) -> bool:
+    return bool(_STEM.fullmatch(source.stem)) or "_samples_" in source.stem
+
+
+def is_timeline(source: Source) -> bool:
+    return _timeline_sheet(source) is not None
+
+
+def nearest(name: str, found: Sequence[Source], data: Source) -> Source | None:
+    """The devices.csv or attacks.csv that belongs to `data`.
+
+    It is one that the user named, or else the closest above it. Only for files named as in
+    DataSense does the search leave the folders that the user gave.
+    """
+    if named := [source for source in found if source.named]:
+        return named[0]
+    by_path = {Path(source.name).absolute(): source for source in found}
+    for level, folder in enumerate(Path(data.name).absolute().parents):
+        for place in (folder / name, folder / "docs" / name, folder / "docs/site" / name):
+            if place in by_path:
+                return by_path[place]
+            if level < _LEVELS_ABOVE and is_datasense(data) and place.is_file():
+                return next(find_sources([place]), None)
+    return found[0] if len(found) == 1 and is_datasense(data) else None
+
+
+def read_timeline(source: Source, zone: tzinfo | None) -> Timeline:
+    sheet = _timeline_sheet(source)
+    if sheet is None:
+        raise InputError(
+            f"{source.name}: a list of attacks needs the headings "
+            "filename, category, attack_name, attack_target, start and end"
+        )
+    timeline: Timeline = {}
+    for row in sheet.rows():
+        stem, part = row.get("filename", ""), row.get("part", "").lower() or "target"
+        labels = timeline.setdefault(re.sub(r"\.(pcap|pcapng|json)$", "", stem), [])
+        family = row.get("category", "").lower()
+        if family in ("", BENIGN):
+            continue
+        start_ns, end_ns = (sheet.time(row.get(edge, ""), zone) for edge in ("start", "end"))
+        if start_ns is None or end_ns is None or end_ns < start_ns:
+            raise sheet.error("start and end must be times in order, as 2025-01-31T12:00:00Z")
+        if part not in PARTS:
+            raise sheet.error(f"the part {part[:40]!r} is none of {', '.join(PARTS)}")
+        class_name = class_of(family, row.get("attack_name", "").lower())
+        device, run = row.get("attack_target", ""), row.get("run") or stem
+        labels.append(Label(device, class_name, start_ns, end_ns, PARTS[part], run))
+    return timeline
+
+
+def labels_of(
+    stem: str, timeline: Timeline | None, inventory: Inventory, span: Callable[[], Span | None]
+) -> list[Label] | None:
+    """One capture's truth, from attacks.csv or else from its stem. None where neither tells."""
+    parts = _STEM.fullmatch(stem)
+    if timeline is not None and stem in timeline:
+        labels = timeline[stem]
+    elif not parts or parts["family"] == "mixed":
+        return None
+    elif not parts["family"]:
+        return []
+    else:
+        class_name, times = class_of(parts["family"], parts["attack"]), span()
+        targets = re.split("--|,", parts["targets"])
+        labels = [Label(name, class_name, *times, capture=stem) for name in targets if times]
+    return _with_attackers(_spread(labels, inventory), inventory)
+
+
+def _timeline_sheet(source: Source) -> Sheet | None:
+    return Sheet.find(source, _COLUMNS, lambda columns: {*_NEEDED, "start", "end"} <= set(columns))
+
+
+def _spread(labels: list[Label], inventory: Inventory) -> list[Label]:
+    everyone = [entry.name for entry in inventory if entry.role not in ("attacker", "cloud")]
+    return [
+        Label(name, label.class_name, label.start_ns, label.end_ns, label.part, label.capture)
+        for label in labels
+        for name in (
+            everyone or [label.device] if label.device == WHOLE_NETWORK else [label.device]
+        )
+    ]
+
+
+def _with_attackers(labels: list[Label], inventory: Inventory) -> list[Label]:
+    """The release lists only targets, and its attackers must not pass for benign meanwhile."""
+    if len({label.capture for label in labels}) != 1 or any(x.part != "target" for x in labels):
+        return labels
+    start_ns, end_ns = min(x.start_ns for x in labels), max(x.end_ns for x in labels)
+    return labels + [
+        Label(entry.name, labels[0].class_name, start_ns, end_ns, "attacker", labels[0].capture)
+        for entry in inventory
+        if entry.role == "attacker"
+    ]
