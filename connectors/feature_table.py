@@ -101,6 +101,7 @@ def _frame(windows: Sequence[Window]) -> pl.DataFrame:
     return pl.DataFrame(
         {name: pl.Series(column, dtype=pl.String) for name, column in about.items()}
         | {name: features[name] for name in (*released, *added)}
+        | {"device_ip": pl.Series([device.ip for device in devices], dtype=pl.String)}
     )
 
 

@@ -27,7 +27,7 @@ from .server_settings import (
 
 
 class Site(Section):
-    name: str = Field(DEFAULT_SITE, min_length=1, max_length=100)
+    name: str = Field(default=DEFAULT_SITE, min_length=1, max_length=100)
     """As in Filebeat's `fields.site` and the tap's `--site`."""
     devices: Path | None = None
     """The site's inventory, as CSV. Devices that it lacks are discovered."""
@@ -43,7 +43,7 @@ class Settings(BaseSettings):
         use_attribute_docstrings=True,
     )
 
-    sites: tuple[Site, ...] = Field((Site(),), min_length=1)
+    sites: tuple[Site, ...] = Field(default=(Site(),), min_length=1)
     """A site's place in this list decides its partition, so only append."""
     model: Path | None = None
     """A model bundle to score with, instead of the shipped one."""

@@ -1,6 +1,8 @@
 """One open window's packet totals, and the cyber vectors that they become."""
 
+from collections.abc import Iterable
 from threading import local
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
@@ -9,7 +11,7 @@ from ...schema.arrays import join_records
 from ...schema.features import CYBER_INDEX, HEADER_FIELDS, LIST_COLUMNS, SIDES, STATISTICS
 from ...schema.limits import SECOND_NS
 from ...schema.windows import LISTED, Suspect
-from .accumulate import GAP_SQUARE_UNIT, GROUP_SLOTS, accumulate
+from .accumulate import Groups, accumulate, end_groups, is_full
 from .distinct import CONVERSATIONS, SETS, Sets, padded
 from .survey import Lookup
 from .totals import (
@@ -17,7 +19,7 @@ from .totals import (
     FRAGMENTED,
     GAP,
     GAP_REMAINDER,
-    GROUP,
+    GAP_SQUARE_UNIT,
     MAX,
     MIN,
     PACKETS,
@@ -40,11 +42,15 @@ _STATISTICS = [CYBER_INDEX[f"{of.name}_{suffix}"] for of in HEADER_FIELDS for su
 
 class _Scratch(local):
     def __init__(self) -> None:
-        self.groups = np.zeros(GROUP_SLOTS, GROUP)
-        self.taken = np.zeros(GROUP_SLOTS, np.int64)
+        self.groups = Groups.empty()
 
 
 _scratch = _Scratch()
+
+
+class Piece(NamedTuple):
+    packets: np.ndarray
+    gaps_ns: np.ndarray  # to the frame before each, in whatever window
 
 
 class Traffic(Struct):
@@ -55,17 +61,17 @@ class Traffic(Struct):
         self.totals = padded(self.totals, devices)
         self.sets = self.sets._replace(sets=padded(self.sets.sets, devices * SETS))
 
-    def add(self, packets: np.ndarray, gaps_ns: np.ndarray, lookup: Lookup) -> int:
+    def add(self, stretch: Iterable[Piece], lookup: Lookup) -> int:
         """Returns how many of the packets belong to no device."""
-        unclaimed = 0
-        while True:
-            taken, strangers = accumulate(
-                packets, gaps_ns, lookup, self.totals, self.sets, _scratch.groups, _scratch.taken
-            )
-            unclaimed += strangers
-            if taken == len(packets):
-                return unclaimed
-            packets, gaps_ns, self.sets = packets[taken:], gaps_ns[taken:], self.sets.enlarged()
+        groups, unclaimed = _scratch.groups, 0
+        for packets, gaps_ns in stretch:
+            while (taken := accumulate(packets, gaps_ns, lookup, groups, self.sets)) < len(packets):
+                if is_full(groups):
+                    unclaimed += end_groups(groups, self.totals, self.sets)
+                else:
+                    self.sets = self.sets.enlarged()
+                packets, gaps_ns = packets[taken:], gaps_ns[taken:]
+        return unclaimed + end_groups(groups, self.totals, self.sets)
 
     def vectors(self) -> np.ndarray:
         """(devices, CYBER), but for the columns about conversations and topics."""
@@ -109,9 +115,9 @@ class Traffic(Struct):
 
 def _statistics(moments: np.ndarray) -> np.ndarray:
     """(devices, HEADER_FIELDS, STATISTICS)."""
-    fields = moments[:, :GAP_REMAINDER]
+    fields = moments[:, :GAP_REMAINDER].astype(float)
     samples = np.maximum(fields[..., COUNT], 1)
-    squares = fields[..., SQUARES].copy()
+    squares = fields[..., SQUARES]
     squares[:, GAP] = squares[:, GAP] * GAP_SQUARE_UNIT + moments[:, GAP_REMAINDER, SQUARES]
     mean, low, high = fields[..., SUM] / samples, fields[..., MIN], fields[..., MAX]
     deviation = np.sqrt(np.maximum(squares / samples - mean * mean, 0)) * (low < high)

@@ -5,6 +5,7 @@ result does not depend on their order. Rows are only added while a window is ope
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from ipaddress import ip_network
 
@@ -63,7 +64,7 @@ class Directory(Struct, dict=True):
                     ranges.append((free_bits, *words, *(m * (m >= -1 << 63) for m in masks), row))
                 else:
                     exact.append((*words, row))
-        addresses = address_table(2 * len(exact))
+        addresses = address_table(8 * len(exact))  # sparse, so that a probe is seldom mispredicted
         file_addresses(addresses, np.array(exact, np.int64).reshape(-1, 3))
         origins = [host.device.origin for host in self.hosts]
         return Lookup(
@@ -191,7 +192,8 @@ class Directory(Struct, dict=True):
 
     def _changed(self) -> None:
         for derived in ("devices", "lookup"):
-            self.__dict__.pop(derived, None)
+            with suppress(AttributeError):
+                delattr(self, derived)
 
 
 def listed_host(entry: InventoryEntry) -> Host:

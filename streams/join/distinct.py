@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...schema.limits import MAX_LISTED_VALUES
-from .kernels import inlined, kernel, mix
+from .kernels import Records, inlined, kernel, mix
 
 # A device's sets. A source set is even, and its destination set follows it.
 IPS, MACS, PORTS, CONVERSATIONS = 0, 2, 4, 6
@@ -40,9 +40,9 @@ _MEMBERS, _SKETCHES = 0, 1
 
 
 class Sets(NamedTuple):
-    sets: np.ndarray
-    members: np.ndarray
-    index: np.ndarray  # open addressing: one more than a member's place, or zero
+    sets: Records
+    members: Records
+    slots: np.ndarray  # open addressing: one more than a member's place, or zero
     sketches: np.ndarray
     used: np.ndarray  # how many members and sketches
 
@@ -62,7 +62,7 @@ class Sets(NamedTuple):
             return self._replace(sketches=padded(self.sketches, 2 * len(self.sketches)))
         capacity = 2 * len(self.members)
         larger = self._replace(
-            members=padded(self.members, capacity), index=np.zeros(2 * capacity, np.int32)
+            members=padded(self.members, capacity), slots=np.zeros(2 * capacity, np.int32)
         )
         _reindex(larger)
         return larger
@@ -101,10 +101,10 @@ def needs_room(sets: Sets, members: int) -> bool:
 
 @inlined
 def _slot(sets: Sets, which: int, high: int, low: int, service: int) -> int:
-    last = len(sets.index) - 1
+    last = len(sets.slots) - 1
     slot = mix(high + (which << 32) + service, low) & last
-    while sets.index[slot]:
-        member = sets.members[sets.index[slot] - 1]
+    while sets.slots[slot]:
+        member = sets.members[sets.slots[slot] - 1]
         same = member.low == low and member.set == which and member.service == service
         if same and member.high == high:
             break
@@ -117,26 +117,26 @@ def place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
     """The member's place, after adding it if there is room; else -1."""
     slot = _slot(sets, which, high, low, service)
     place = sets.used[_MEMBERS]
-    if not sets.index[slot] and sets.sets[which].size < MAX_LISTED_VALUES:
+    if not sets.slots[slot] and sets.sets[which].size < MAX_LISTED_VALUES:
         if place == len(sets.members):
             return -1
         member = sets.members[place]
         member.set, member.high, member.low, member.service = which, high, low, service
         member.peer = -1
         sets.sets[which].size += 1
-        sets.index[slot] = sets.used[_MEMBERS] = place + 1
-    return sets.index[slot] - 1
+        sets.slots[slot] = sets.used[_MEMBERS] = place + 1
+    return sets.slots[slot] - 1
 
 
 @inlined
 def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
-    hashed = mix(mix(high, low), 1)
+    hashed = mix(high, low)
     register = hashed & (_REGISTERS - 1)
     rank = trailing_zeros((hashed >> _REGISTER_BITS) | 1 << 48) + 1  # pyright: ignore
     sets.sketches[sketch, register] = max(sets.sketches[sketch, register], rank)
 
 
-@kernel
+@inlined
 def add(sets: Sets, which: int, high: int, low: int) -> None:
     state = sets.sets[which]
     if not state.sketch:
@@ -151,7 +151,7 @@ def add(sets: Sets, which: int, high: int, low: int) -> None:
 def _reindex(sets: Sets) -> None:
     for place in range(sets.used[_MEMBERS]):
         member = sets.members[place]
-        sets.index[_slot(sets, member.set, member.high, member.low, member.service)] = place + 1
+        sets.slots[_slot(sets, member.set, member.high, member.low, member.service)] = place + 1
 
 
 @inlined
@@ -184,7 +184,7 @@ def _count(sets: Sets, counts: np.ndarray, histogram: np.ndarray) -> None:
             device, kind, side = which // SETS, which % SETS // 2, which % 2
             counts[device, kind, side] += 1
             counts[device, kind, 2] += (
-                side == 0 or not sets.index[_slot(sets, which - 1, high, low, 0)]
+                side == 0 or not sets.slots[_slot(sets, which - 1, high, low, 0)]
             )
 
     for which in range(len(states)):

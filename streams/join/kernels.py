@@ -1,6 +1,7 @@
 """What the join's kernels share: compiler options, hashing and an address table."""
 
 from collections.abc import Callable
+from ipaddress import IPv4Network
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,6 +15,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # `_nrt` is numba's undocumented switch for reference counting, which would otherwise cost more
 # than the work in each call that passes an array. Without it a kernel cannot allocate.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+Records = Any
+"""A structured array. Inside a kernel, the fields of its elements are attributes."""
+
+wide: Callable[[Any], int] = cast(Any, np.int64)
+"""Numba keeps a narrow unsigned field unsigned, and mixing that with int64 gives a float."""
 
 
 def kernel(function: Function) -> Function:
@@ -70,6 +77,16 @@ def file_addresses(table: np.ndarray, rows: np.ndarray) -> None:
         file_address(table, rows[row, HIGH], rows[row, LOW], rows[row, VALUE])
 
 
+_PUBLIC, _PRIVATE, _NO_HOST = range(3)
+_IPV4_SCOPES = np.full(1 << 16, _PUBLIC, np.uint8)  # by an address's first 16 bits
+for _scope, _networks in {
+    _PRIVATE: "10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16",
+    _NO_HOST: "0.0.0.0/8 224.0.0.0/3",
+}.items():
+    for _network in map(IPv4Network, _networks.split()):
+        _IPV4_SCOPES[int(_network[0]) >> 16 : (int(_network[-1]) >> 16) + 1] = _scope
+
+
 @inlined
 def is_ipv4(high: int, low: int) -> bool:
     return high == 0 and low >> 32 == IPV4_PREFIX >> 32
@@ -79,22 +96,13 @@ def is_ipv4(high: int, low: int) -> bool:
 def is_host_address(high: int, low: int) -> bool:
     """Not unspecified, multicast or broadcast."""
     if is_ipv4(high, low):
-        return 0 < (low >> 24) & 0xFF < 224
+        return _IPV4_SCOPES[(low >> 16) & 0xFFFF] != _NO_HOST
     return (high != 0 or low != 0) and (high >> 56) & 0xFF != 0xFF
 
 
 @inlined
 def is_private(high: int, low: int) -> bool:
-    """Private-use, shared, link-local or loopback."""
     if is_ipv4(high, low):
-        prefix = (low >> 16) & 0xFFFF
-        return (
-            prefix == 0xC0A8  # 192.168/16
-            or prefix >> 8 == 10
-            or prefix >> 4 == 0xAC1  # 172.16/12
-            or prefix >> 6 == 0x191  # 100.64/10
-            or prefix == 0xA9FE  # 169.254/16
-            or prefix >> 8 == 127
-        )
+        return _IPV4_SCOPES[(low >> 16) & 0xFFFF] == _PRIVATE
     prefix = (high >> 48) & 0xFFFF
-    return prefix >> 9 == 0x7E or prefix >> 6 == 0x3FA or (high == 0 and low == 1)
+    return prefix >> 9 == 0xFC00 >> 9 or prefix >> 6 == 0xFE80 >> 6 or (high == 0 and low == 1)

@@ -19,7 +19,7 @@ from ...schema.tally import Reason, Tally
 from ...schema.windows import Device, FeedState, Suspect
 from .clock import FOREVER, NEVER, Clock, Pace
 from .conversations import KnownConversations
-from .cyber import Traffic
+from .cyber import Piece, Traffic
 from .directory import Directory
 from .held_readings import HeldReadings
 from .timeline import Timeline
@@ -39,11 +39,6 @@ class PacketWindow(Struct):
     publishes: Readings
 
 
-class _Piece(Struct, array_like=True):
-    packets: np.ndarray
-    gaps_ns: np.ndarray  # to the frame before each, in whatever window
-
-
 class PacketFeed(Struct):
     listing: bool = False
     inventory: Inventory = ()
@@ -53,7 +48,7 @@ class PacketFeed(Struct):
     timeline: Timeline = field(default_factory=Timeline)
     undecided: PacketBatch | None = None  # after a leap in time
     previous_ns: int = NEVER
-    held: dict[int, list[_Piece]] = {}
+    held: dict[int, list[Piece]] = {}
     publishes: HeldReadings = field(default_factory=HeldReadings)
     traffic: Traffic | None = None  # of the oldest open window, once part of it is counted
     directory: Directory = field(default_factory=Directory)
@@ -129,9 +124,7 @@ class PacketFeed(Struct):
             window = int(windows[start])
             stop = int(np.searchsorted(windows, window, "right"))
             self.timeline.heard(window)
-            self.held.setdefault(window, []).append(
-                _Piece(packets[start:stop], gaps_ns[start:stop])
-            )
+            self.held.setdefault(window, []).append(Piece(packets[start:stop], gaps_ns[start:stop]))
             start = stop
 
     def _hold_publishes(
@@ -157,7 +150,7 @@ class PacketFeed(Struct):
         while sum(len(piece.packets) for piece in pieces) >= STRETCH_PACKETS:
             self._count_stretch(self.clock.floor, pieces)
 
-    def _count_stretch(self, window: int, pieces: list[_Piece]) -> Traffic:
+    def _count_stretch(self, window: int, pieces: list[Piece]) -> Traffic:
         """Takes the next stretch off `pieces`."""
         if self.traffic is None:
             self.traffic = Traffic()
@@ -166,15 +159,14 @@ class PacketFeed(Struct):
         while pieces and wanted:
             piece = pieces.pop(0)
             if len(piece.packets) > wanted:
-                pieces.insert(0, _Piece(piece.packets[wanted:], piece.gaps_ns[wanted:]))
-            stretch.append(_Piece(piece.packets[:wanted], piece.gaps_ns[:wanted]))
+                pieces.insert(0, Piece(piece.packets[wanted:], piece.gaps_ns[wanted:]))
+            stretch.append(Piece(piece.packets[:wanted], piece.gaps_ns[:wanted]))
             wanted -= len(stretch[-1].packets)
         if stretch:
             self.directory.discover([piece.packets for piece in stretch])
         self.traffic.make_rows(len(self.directory.hosts))
-        for piece in stretch:
-            unclaimed = self.traffic.add(piece.packets, piece.gaps_ns, self.directory.lookup)
-            self.tally.put_aside(Reason.UNKNOWN_DEVICE, unclaimed)
+        unclaimed = self.traffic.add(stretch, self.directory.lookup)
+        self.tally.put_aside(Reason.UNKNOWN_DEVICE, unclaimed)
         return self.traffic
 
     def _seal(self, due: Iterable[tuple[int, FeedState]]) -> None:

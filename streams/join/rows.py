@@ -1,6 +1,7 @@
 """Builds a window's rows from what the two feeds sealed for it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct, field
@@ -8,6 +9,7 @@ from msgspec import Struct, field
 from ...schema.arrays import join_records
 from ...schema.classes import Label
 from ...schema.features import CYBER, CYBER_INDEX, PHYSICAL
+from ...schema.inventory import Inventory
 from ...schema.limits import WINDOW_NS
 from ...schema.messages import Begin
 from ...schema.readings import Readings
@@ -41,7 +43,7 @@ class RowBuilder(Struct, dict=True):
             self.has_seen_publishes |= len(packets.publishes.rows) > 0
             if begin.readings_from == "packets" and self.has_seen_publishes:
                 logged = ReadingWindow(index, packets.state, packets.publishes)
-        roster = self._roster(begin)
+        roster = self._current_roster(begin.inventory)
         intrusions = self.topics.learn(packets.publishes, roster, index) if packets else {}
 
         readings = logged.readings if logged else Readings()
@@ -82,17 +84,14 @@ class RowBuilder(Struct, dict=True):
                 window.listed = join_records(parts, LISTED)
         return window
 
-    def _roster(self, begin: Begin) -> Roster:
-        roster: Roster | None = self.__dict__.get("roster")
-        if (
-            not roster
-            or roster.devices is not self.devices
-            or roster.inventory is not begin.inventory
-        ):
-            roster = self.__dict__["roster"] = Roster(self.devices, begin.inventory)
-            names = roster.by_name.keys() | self.topics.sensors.keys()
-            self.main_topics = {name: t for name, t in self.main_topics.items() if name in names}
-        return roster
+    @cached_property
+    def _roster(self) -> Roster:
+        return Roster([], ())
+
+    def _current_roster(self, inventory: Inventory) -> Roster:
+        if self._roster.devices is not self.devices or self._roster.inventory is not inventory:
+            self._roster = Roster(self.devices, inventory)
+        return self._roster
 
     def _main_topics(
         self,
@@ -102,6 +101,9 @@ class RowBuilder(Struct, dict=True):
         roster: Roster,
     ) -> dict[int, str]:
         """The inventory's, or else the first in alphabetical order when the device first spoke."""
+        if len(self.main_topics) > len(devices):
+            names = {device.name for device in devices}
+            self.main_topics = {name: t for name, t in self.main_topics.items() if name in names}
         main_topics: dict[int, str] = {}
         for row, channel in zip(channel_rows.tolist(), readings.channels, strict=True):
             if row not in main_topics:

@@ -57,7 +57,7 @@ def has_macs(packet: Any) -> bool:
 
 @inlined
 def was_routed(packet: Any) -> bool:
-    return packet.traits & HAS_IP != 0 and _ROUTED_TTL[packet.ttl]
+    return packet.traits & HAS_IP != 0 and bool(_ROUTED_TTL[packet.ttl])
 
 
 @inlined
@@ -84,7 +84,7 @@ def _uses_own_address(packet: Any) -> bool:
     if not is_host_address(high, low):
         return False
     # Sixty is also what is left of 64 after four hops through the internet.
-    fresh = _FRESH_TTL[packet.ttl] and (packet.ttl % 10 != 0 or is_private(high, low))
+    fresh = bool(_FRESH_TTL[packet.ttl]) and (packet.ttl % 10 != 0 or is_private(high, low))
     return packet.traits & IS_ARP != 0 or fresh
 
 

@@ -13,7 +13,9 @@ from ...schema.packets import (
     ARP_REPLY,
     ARP_REQUEST,
     HAS_IP,
+    HAS_MSS,
     HAS_TCP,
+    HAS_UDP,
     IP_ICMP,
     IP_ICMPV6,
     IP_TCP,
@@ -25,7 +27,7 @@ from ...schema.packets import (
 )
 from ...schema.protocols import PROTOCOLS, PortClass
 from ...schema.windows import NO_DEVICE
-from .kernels import inlined, kernel
+from .kernels import Records, inlined, wide
 
 
 def _fields(*names: str) -> tuple[int, ...]:
@@ -44,10 +46,12 @@ def _counts(*stems: str) -> tuple[int, ...]:
 GAP, FRAME, IP_LENGTH, PAYLOAD = _fields("time-delta", "packet-size", "ip-length", "payload-length")
 HEADER, TTL, IP_FLAGS = _fields("header-length", "ttl", "ip-flags")
 FLAG_WORD, WINDOW, MSS = _fields("tcp-flags", "window-size", "mss")
-COUNT, SUM, SQUARES, MIN, MAX = range(5)
-GAP_REMAINDER = len(HEADER_FIELDS)
-"""Squared nanoseconds outgrow a float, so their low bits are summed apart, in this extra row."""
+SUM, SQUARES, MIN, MAX, COUNT = range(5)
+GAP_SQUARE_UNIT, GAP_REMAINDER = float(1 << 32), len(HEADER_FIELDS)
+"""Squared nanoseconds outgrow 64 bits, so what is below this unit is summed in an extra row."""
 MOMENTS = (len(HEADER_FIELDS) + 1, 5)
+_HUGE = 1 << 62
+_UDP_HEADER_BYTES = 8
 
 SENT, RECEIVED, PACKETS = _counts("packets_src", "packets_dst", "packets_all")
 BYTES_SENT, BYTES_RECEIVED = _columns("bytes_src", "bytes_dst")
@@ -64,7 +68,7 @@ SELF_ADDRESSED, PUBLISHES, CONNECTS = _counts("self-addressed", "mqtt-publishes"
 TOTALS = np.dtype(
     [
         ("columns", "<f8", len(CYBER)),  # the features that are plain counts
-        ("moments", "<f8", MOMENTS),
+        ("moments", "<i8", MOMENTS),
         ("protocols", "<i8", (2, len(PROTOCOLS))),  # packets sent, and received
         ("first_ns", "<i8"),
         ("last_ns", "<i8"),
@@ -73,22 +77,31 @@ TOTALS = np.dtype(
     align=True,
 )
 
+_SPREAD = ("<i8", 4)  # indexed by SUM, SQUARES, MIN and MAX
 GROUP = np.dtype(
     [
-        ("packets", "<i8"),
         ("who", "<i8"),  # with `what`, all that its packets have in common
         ("what", "<i8"),
-        ("newest", "<i8"),  # the place of its newest packet
-        ("run", "<i8"),  # packets in that one's conversation that are not yet counted there
         ("service", "<i8"),
+        ("run", "<i8"),  # its latest packets, all of one conversation and not yet counted there
+        ("packets", "<i8"),
         ("first_ns", "<i8"),
         ("last_ns", "<i8"),
         ("publishes", "<i8"),
         ("connects", "<i8"),
-        ("moments", "<f8", MOMENTS),
+        ("gap_remainder", "<i8"),
+        ("gap", *_SPREAD),
+        ("frame", *_SPREAD),
+        ("ip_length", *_SPREAD),
+        ("payload", *_SPREAD),
+        ("window", *_SPREAD),
+        ("mss", *_SPREAD),
         ("ends", "<i4", 4),  # the sender by MAC and by IP address, then the receiver likewise
         ("claimed", "<i4"),  # the device whose IP address the sender forged
         ("asked", "<i4"),  # the device whose address an ARP request is for
+        ("slot", "<i4"),
+        ("parties", "<i4"),  # how many devices are among `ends`
+        ("party_ends", "i1", 4),  # where each is first mentioned
         ("protocol", "u1"),
         ("port_class", "u1"),
         ("external", "?"),
@@ -100,34 +113,79 @@ GROUP = np.dtype(
 
 
 @inlined
-def observe(moments: np.ndarray, field: int, value: float, square: float, times: float) -> None:
-    first = moments[field, COUNT] == 0
-    moments[field, COUNT] += times
-    moments[field, SUM] += value * times
-    moments[field, SQUARES] += square * times
-    moments[field, MIN] = value if first else min(moments[field, MIN], value)
-    moments[field, MAX] = value if first else max(moments[field, MAX], value)
+def begin_measuring(group: Any) -> None:
+    group.packets = group.publishes = group.connects = group.gap_remainder = 0
+    group.first_ns, group.last_ns = _HUGE, -_HUGE
+    for spread in (group.gap, group.frame, group.ip_length, group.payload, group.window, group.mss):
+        spread[SUM], spread[SQUARES], spread[MIN], spread[MAX] = 0, 0, _HUGE, -_HUGE
 
 
 @inlined
-def is_first_mention(ends: np.ndarray, end: int) -> bool:
-    """A device that is at several ends of a packet counts it once."""
-    first = ends[end] != NO_DEVICE
-    for earlier in range(end):
-        first &= ends[earlier] != ends[end]
-    return first
+def _observe(spread: np.ndarray, value: int, square: int) -> None:
+    spread[SUM] += value
+    spread[SQUARES] += square
+    spread[MIN] = min(spread[MIN], value)
+    spread[MAX] = max(spread[MAX], value)
 
 
 @inlined
-def _merge(into: np.ndarray, moments: np.ndarray) -> None:
-    for field in range(len(moments)):
-        if moments[field, COUNT]:
-            first = into[field, COUNT] == 0
-            low, high = moments[field, MIN], moments[field, MAX]
-            into[field, MIN] = low if first else min(into[field, MIN], low)
-            into[field, MAX] = high if first else max(into[field, MAX], high)
-        for moment in (COUNT, SUM, SQUARES):
-            into[field, moment] += moments[field, moment]
+def _sample(spread: np.ndarray, field: Any) -> None:
+    _observe(spread, wide(field), wide(field) * wide(field))
+
+
+@inlined
+def measure(group: Any, packet: Any, gap_ns: int) -> None:
+    """Measures fields that the packet lacks too, as zeros; `add_group` leaves those out."""
+    square = float(gap_ns) * float(gap_ns)
+    whole_units = wide(square / GAP_SQUARE_UNIT)
+    _observe(group.gap, gap_ns, whole_units)
+    group.gap_remainder += wide(square - whole_units * GAP_SQUARE_UNIT)
+    _sample(group.frame, packet.frame_bytes)
+    _sample(group.ip_length, packet.ip_bytes)
+    _sample(
+        group.payload, packet.payload_bytes + _UDP_HEADER_BYTES * (packet.traits & HAS_UDP != 0)
+    )
+    _sample(group.window, packet.tcp_window)
+    _sample(group.mss, packet.tcp_mss)
+    group.packets += 1
+    group.publishes += packet.mqtt_publishes
+    group.connects += packet.mqtt_connects
+    group.first_ns = min(group.first_ns, packet.time_ns)
+    group.last_ns = max(group.last_ns, packet.time_ns)
+
+
+@inlined
+def _merge(into: np.ndarray, field: int, packets: int, spread: tuple[int, int, int, int]) -> None:
+    first = into[field, COUNT] == 0
+    into[field, COUNT] += packets
+    into[field, SUM] += spread[SUM]
+    into[field, SQUARES] += spread[SQUARES]
+    into[field, MIN] = spread[MIN] if first else min(into[field, MIN], spread[MIN])
+    into[field, MAX] = spread[MAX] if first else max(into[field, MAX], spread[MAX])
+
+
+@inlined
+def _add_moments(into: np.ndarray, group: Any, packet: Any) -> None:
+    packets, has = group.packets, packet.traits
+    for field, spread, present in (
+        (GAP, group.gap, True),
+        (FRAME, group.frame, True),
+        (IP_LENGTH, group.ip_length, has & HAS_IP != 0),
+        (PAYLOAD, group.payload, has & (HAS_TCP | HAS_UDP) != 0),
+        (WINDOW, group.window, has & HAS_TCP != 0),
+        (MSS, group.mss, has & HAS_MSS != 0),
+    ):
+        if present:
+            _merge(into, field, packets, (spread[SUM], spread[SQUARES], spread[MIN], spread[MAX]))
+    into[GAP_REMAINDER, SQUARES] += group.gap_remainder
+    for field, value, needs in (
+        (HEADER, wide(packet.ip_header_bytes), HAS_IP),
+        (TTL, wide(packet.ttl), HAS_IP),
+        (IP_FLAGS, wide(packet.ip_flags), HAS_IP),
+        (FLAG_WORD, wide(packet.tcp_flags), HAS_TCP),
+    ):
+        if has & needs:
+            _merge(into, field, packets, (value * packets, value * value * packets, value, value))
 
 
 @inlined
@@ -136,7 +194,7 @@ def _add_either_way(total: Any, group: Any, packet: Any) -> None:
     first = columns[PACKETS] == 0
     total.first_ns = group.first_ns if first else min(total.first_ns, group.first_ns)
     total.last_ns = group.last_ns if first else max(total.last_ns, group.last_ns)
-    _merge(total.moments, group.moments)
+    _add_moments(total.moments, group, packet)
     columns[PACKETS] += packets
     columns[FRAGMENTED] += packets * (packet.ip_flags & MORE_FRAGMENTS != 0)
     for bit, column in enumerate(FLAG_COUNTS):
@@ -154,20 +212,14 @@ def _add_either_way(total: Any, group: Any, packet: Any) -> None:
     columns[CONNECTS] += group.connects
 
 
-@kernel
-def add_group(totals: np.ndarray, group: Any, packet: Any) -> None:
+@inlined
+def add_group(totals: Records, group: Any, packet: Any) -> None:
     """`packet` is any of the group's: it stands for the header fields that they share."""
     packets, ends = group.packets, group.ends
-    for field, value, needs in (
-        (HEADER, float(packet.ip_header_bytes), HAS_IP),
-        (TTL, float(packet.ttl), HAS_IP),
-        (IP_FLAGS, float(packet.ip_flags), HAS_IP),
-        (FLAG_WORD, float(packet.tcp_flags), HAS_TCP),
-    ):
-        if packet.traits & needs:
-            observe(group.moments, field, value, value * value, packets)
+    for party in range(group.parties):
+        _add_either_way(totals[ends[group.party_ends[party]]], group, packet)
 
-    ip_bytes = group.moments[IP_LENGTH, SUM]
+    ip_bytes = group.ip_length[SUM]
     opens = packets * (packet.tcp_flags & (SYN | ACK) == SYN)
     arp_operation = packet.operation if packet.traits & IS_ARP else 0
     replies = packets * (arp_operation == ARP_REPLY)
@@ -177,8 +229,6 @@ def add_group(totals: np.ndarray, group: Any, packet: Any) -> None:
             continue
         total = totals[ends[end]]
         columns = total.columns
-        if is_first_mention(ends, end):
-            _add_either_way(total, group, packet)
         total.protocols[end // 2, group.protocol] += packets
         if end < 2:
             columns[SENT] += packets

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -59,7 +61,7 @@ def plant(rng, leaps):
 
 def cuts(rng, size):
     edges = np.unique([0, size, *rng.integers(0, size + 1, rng.integers(0, 40))])
-    return [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]
+    return [slice(*pair) for pair in pairwise(edges)]
 
 
 def content(windows):
