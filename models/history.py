@@ -23,6 +23,14 @@ def padded_length(used: np.ndarray) -> np.ndarray:
     return np.array(LENGTHS)[np.searchsorted(LENGTHS, used)]
 
 
+def pad(histories: np.ndarray, used: np.ndarray, members: np.ndarray, length: int) -> np.ndarray:
+    """The used rows of these members' histories, after absent ones."""
+    padded = np.full((len(members), length, histories.shape[2]), np.nan, np.float32)
+    for place, member in enumerate(members):
+        padded[place, -used[member] :] = histories[member, -used[member] :]
+    return padded
+
+
 class Usual(NamedTuple):
     """Each is (batch, columns), from the windows before the newest, and NaN if there are none.
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .bundle import Bundle
-from .history import padded_length
+from .history import pad, padded_length
 from .network import Output
 from .scan import scan_backend
 
@@ -59,10 +59,7 @@ class Predictor:
     def _score(
         self, histories: np.ndarray, used: np.ndarray, chunk: np.ndarray
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        length = int(padded_length(used[chunk[0]]))
-        padded = np.full((len(chunk), length, histories.shape[2]), np.nan, np.float32)
-        for place, member in enumerate(chunk):
-            padded[place, -used[member] :] = histories[member, -used[member] :]
+        padded = pad(histories, used, chunk, int(padded_length(used[chunk[0]])))
         with torch.inference_mode():
             output = self._network(torch.from_numpy(padded).to(self._device))
             return output.logits.cpu(), output.embedding.cpu()
