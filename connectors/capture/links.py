@@ -1,7 +1,8 @@
 """Link headers, and the tags and labels between them and the network layer."""
 
+from ...schema.addresses import BROADCAST_MAC
 from ...schema.packets import ETHER_IPV4, ETHER_IPV6
-from .octets import Bytes, Record, be16, be32, be48, inlined, step, u8
+from .octets import Bytes, Record, be16, be32, be48, be64, inlined, step, u8
 
 # Layers that are not EtherTypes.
 DONE, ETHERNET, RUNT, UNKNOWN_LINK = -1, -2, -3, -4
@@ -58,7 +59,8 @@ def link_header(data: Bytes, link_type: int, packet: Record) -> tuple[int, int]:
 def ethernet(data: Bytes, packet: Record) -> tuple[int, int]:
     if len(data) < 14:
         return RUNT, 0
-    packet["dst_mac"], packet["src_mac"] = be48(data, 0), be48(data, 6)
+    packet["dst_mac"] = be64(data, 0) >> 16 & BROADCAST_MAC  # one load each, unlike `be48`
+    packet["src_mac"] = be64(data, 4) & BROADCAST_MAC
     return be16(data, 12), 14
 
 

@@ -26,7 +26,7 @@ def kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Compiled code that kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=False, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -52,7 +52,7 @@ def be32(data: Bytes, at: int) -> int:
 
 @inlined
 def be48(data: Bytes, at: int) -> int:
-    return be32(data, at) << 16 | be16(data, at + 4)
+    return be16(data, at) << 32 | be32(data, at + 2)
 
 
 @inlined
@@ -76,7 +76,7 @@ def u32(data: Bytes, at: int, big_endian: bool) -> int:
     return be32(data, at) if big_endian else le16(data, at) | le16(data, at + 2) << 16
 
 
-@inlined
+@step
 def copy(target: Bytes, source: Bytes) -> None:
     for at in range(len(source)):
         target[at] = source[at]

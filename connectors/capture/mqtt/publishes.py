@@ -59,7 +59,7 @@ def read_publish(state: State, flow: Flow, message: Bytes, header_bytes: int) ->
         _keep(state, payload)
 
 
-@inlined
+@step
 def _alias_slot(state: State, key: int, topic: Bytes) -> int:
     """A topic sets the alias. Without one, an alias that was never seen gives -1."""
     if not len(topic) and find(state.alias_slots, key) < 0:

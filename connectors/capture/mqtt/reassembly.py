@@ -11,7 +11,7 @@ Unfinished messages are held in a ring that all connections share, and are lost 
 import numpy as np
 
 from ....schema.limits import MAX_RECORD_BYTES
-from ..octets import Bytes, Record, copy, inlined, signed, step, u8
+from ..octets import Bytes, Record, copy, signed, step, u8
 from .publishes import Flow, read_publish
 from .state import CUT_SHORT, MALFORMED, MAX_UNSYNCED_BYTES, OVERSIZED, State
 from .syntax import CONNECT, INVALID, PUBLISH, begins_message, connect_version, fixed_header
@@ -46,18 +46,18 @@ def accept(
         at += size
 
 
-@inlined
+@step
 def _distance(start: int, end: int) -> int:
     return (signed(end) - signed(start)) & _SEQUENCE_MASK
 
 
-@inlined
+@step
 def _extend(run: Record, size: int) -> None:
     run["end"] = (run["end"] + size) & _SEQUENCE_MASK
     run["length"] = min(run["length"] + size, _LONGEST_RUN)
 
 
-@inlined
+@step
 def _run_at(state: State, runs: np.ndarray, sequence: int) -> int:
     """The run that holds this byte or ends before it, or else a new one in the stalest's place."""
     stalest = 0
@@ -73,7 +73,7 @@ def _run_at(state: State, runs: np.ndarray, sequence: int) -> int:
     return stalest
 
 
-@inlined
+@step
 def _join(state: State, flow: Flow, run: Record, following: Record) -> None:
     if following["synced"]:
         abandon(state, run)
@@ -88,7 +88,7 @@ def _join(state: State, flow: Flow, run: Record, following: Record) -> None:
     following["used_at"] = following["synced"] = 0
 
 
-@inlined
+@step
 def abandon(state: State, run: Record) -> None:
     """Forgets where the next message begins, and counts a reading that was under way."""
     if run["synced"] == _IN_READING:
@@ -97,7 +97,7 @@ def abandon(state: State, run: Record) -> None:
     run["held_bytes"] = run["held_room"] = run["skip_bytes"] = 0
 
 
-@inlined
+@step
 def _miss(state: State, run: Record, size: int) -> None:
     """The stream goes on for `size` bytes that the capture lacks."""
     if size <= run["skip_bytes"]:
@@ -174,13 +174,13 @@ def _read_messages(state: State, flow: Flow, run: Record, data: Bytes, counted_b
         _hold(state, run, data[at:])
 
 
-@inlined
+@step
 def _is_lapped(state: State, run: Record) -> bool:
     # The margin keeps bytes whole while they are copied elsewhere in the ring.
     return state.ring_end - run["held_at"] > len(state.ring) // 2
 
 
-@inlined
+@step
 def _held(state: State, run: Record) -> slice:
     start = run["held_at"] & (len(state.ring) - 1)
     return slice(start, start + (0 if _is_lapped(state, run) else run["held_bytes"]))

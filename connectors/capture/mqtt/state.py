@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....schema.limits import MAX_RECORD_BYTES
-from ..octets import Record, inlined
+from ..octets import Record, step
 
 WAYS = 8
 """A key has this many possible slots, which share a cache line."""
@@ -86,7 +86,7 @@ STATE = np.dtype(
 State = Record
 
 
-@inlined
+@step
 def find(slots: Record, key: int) -> int:
     """The key's slot, or -1."""
     first = key & (len(slots.keys) - WAYS)
@@ -96,7 +96,7 @@ def find(slots: Record, key: int) -> int:
     return -1
 
 
-@inlined
+@step
 def claim(slots: Record, key: int, worth: int) -> int:
     """The key's slot, taken from the least worthy if need be."""
     slot = find(slots, key)

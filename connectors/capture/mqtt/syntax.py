@@ -1,6 +1,6 @@
 """MQTT 3.1, 3.1.1 and 5 messages, each at the start of the bytes given."""
 
-from ..octets import Bytes, be16, be48, inlined, step, u8
+from ..octets import Bytes, be16, be48, step, u8
 
 CONNECT, CONNACK, PUBLISH = 1, 2, 3
 _PUBREL, _SUBSCRIBE, _UNSUBSCRIBE, _PINGREQ, _PINGRESP, _DISCONNECT, _AUTH = (
@@ -22,7 +22,7 @@ _TOPIC_ALIAS, _USER_PROPERTY = 0x23, 0x26
 _PLUS, _HASH = ord("+"), ord("#")
 
 
-@inlined
+@step
 def fixed_header(data: Bytes) -> tuple[int, int]:
     """The sizes of the fixed header and of the message; the first may be INCOMPLETE or INVALID."""
     kind, flags = u8(data, 0) >> 4, u8(data, 0) & 15
@@ -38,7 +38,7 @@ def fixed_header(data: Bytes) -> tuple[int, int]:
     return end, end + rest_bytes
 
 
-@inlined
+@step
 def _variable_integer(data: Bytes, start: int) -> tuple[int, int]:
     """Where it ends, or INCOMPLETE or INVALID, and its value."""
     value = 0
@@ -51,7 +51,7 @@ def _variable_integer(data: Bytes, start: int) -> tuple[int, int]:
     return INVALID, 0
 
 
-@inlined
+@step
 def connect_version(data: Bytes) -> int:
     """The protocol level, if `data` begins a CONNECT, and otherwise zero."""
     if len(data) < 9 or u8(data, 0) != CONNECT << 4:
@@ -93,7 +93,7 @@ def begins_message(data: Bytes) -> bool:
     return True
 
 
-@inlined
+@step
 def _is_brief(kind: int, body: Bytes) -> bool:
     """Acknowledgements and farewells are a few bytes, and begin like no text."""
     if kind in (_DISCONNECT, _AUTH):
@@ -101,7 +101,7 @@ def _is_brief(kind: int, body: Bytes) -> bool:
     return 2 <= len(body) < 8 or (len(body) >= 8 and u8(body, 0) < 9)
 
 
-@inlined
+@step
 def is_topic(name: Bytes) -> bool:
     for at in range(len(name)):  # noqa: SIM110 (numba has no generator expressions)
         if u8(name, at) < 32 or u8(name, at) in (_PLUS, _HASH):
