@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from ipaddress import IPv4Network
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -16,8 +16,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # than the work in each call that passes an array. Without it a kernel cannot allocate.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 
-Records = Any
-"""A structured array. Inside a kernel, the fields of its elements are attributes."""
+# A structured array. Inside a kernel its elements' fields are attributes, which pyright cannot see.
+if TYPE_CHECKING:
+    Records = Any
+else:
+    Records = np.ndarray
 
 wide: Callable[[Any], int] = cast(Any, np.int64)
 """Numba keeps a narrow unsigned field unsigned, and mixing that with int64 gives a float."""
