@@ -5,6 +5,7 @@ field is named after a device or a sensor, so the mappings never grow. A documen
 its windows alone: `event.ingested` is mapped, but it is the writer's to fill in.
 """
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,7 @@ DIAGNOSES, INCIDENTS, RUNS = "cpsnet-diagnoses", "cpsnet-incidents", "cpsnet-run
 
 Verdict = Literal["benign", "attack", "anomaly", "no_data"]
 IncidentKind = Literal["attack", "anomaly", "new_device", "feed"]
+Part = Literal["target", "attacker", "relay"]
 Level = Literal["low", "medium", "high", "critical"]
 SEVERITIES: dict[Level, int] = {"low": 21, "medium": 47, "high": 73, "critical": 99}
 Closure = Literal["cleared", "new_normal", "suppressed", "gap", "run_ended", "reported"]
@@ -125,7 +127,7 @@ class SensorValue(Struct, frozen=True, gc=False):
 class Truth(Struct, frozen=True):
     family: str
     class_name: str = field(name="class")
-    part: Literal["target", "attacker", "relay"] | None = None
+    part: Part | None = None
 
 
 class DiagnosisFacts(_Sparse):
@@ -137,7 +139,7 @@ class DiagnosisFacts(_Sparse):
     history_windows: int
     learning: bool
     model: str
-    origin: str  # how the device is known: from the inventory, or by its MAC, IP or topic
+    origin: Literal["inventory", "mac", "ip", "topic", "overflow"]  # how the device is known
     feeds: Feeds
     packets: Traffic
     bytes: Traffic
@@ -146,8 +148,8 @@ class DiagnosisFacts(_Sparse):
     replay: bool
     run: str | None = None
     truth: Truth | None = None
-    sensors: Annotated[tuple[SensorValue, ...], _STORED_ONLY] = ()
-    part: Literal["target", "attacker", "relay"] | None = None
+    sensors: Annotated[Sequence[SensorValue], _STORED_ONLY] = ()
+    part: Part | None = None
     suppressed: bool = False
 
 
@@ -185,6 +187,7 @@ class Conversation(Struct, frozen=True):
 class IncidentFacts(_Sparse):
     format: int
     kind: IncidentKind
+    cause: str  # the family of an attack; else what was noticed, such as `silent`
     status: Literal["open", "closed"]
     level: Level
     family: str
@@ -193,6 +196,7 @@ class IncidentFacts(_Sparse):
     windows: int  # in which it was seen
     targets: list[str]  # the first of them, where there are many
     target_count: int
+    sources: list[str]
     evidence: list[Evidence]
     conversations: list[Conversation]
     wireshark_filter: Text

@@ -1,0 +1,8 @@
+"""What is usual for each device of a site, learned there without labels."""
+
+from .sensors import Oddity, SensorBaseline
+from .slots import Slots
+from .talkers import TalkerBaseline
+from .traffic import TrafficBaseline
+
+__all__ = ["Oddity", "SensorBaseline", "Slots", "TalkerBaseline", "TrafficBaseline"]

@@ -1,0 +1,97 @@
+"""Who talks to whom: the clients of each control server, and which devices are gateways."""
+
+import numpy as np
+from msgspec import Struct, field
+
+from ...schema.addresses import IPV4_PREFIX
+from ...schema.packets import IP_TCP, IP_UDP
+from ...schema.protocols import PortClass, port_class
+from ...schema.windows import NO_DEVICE
+from .slots import grown
+
+PORT_CLASSES = np.array([port_class(port) for port in range(1 << 16)], np.uint8)
+
+_MOST_PAIRS = 200_000
+_HANDSHAKE_PACKETS = 3
+_SETTLING_WINDOWS = 360
+"""At first, a known client's other servers are taken for slow polls that had not come round."""
+_REPORTS_TO_LEARN = 3
+_RETURN_WINDOWS = 30
+_USUAL = (0, 0, 0)
+
+
+class TalkerBaseline(Struct, eq=False):
+    windows: int = 0  # in which packets were seen
+    pairs: dict[int, tuple[int, int, int]] = {}
+    """Control conversations. For a stranger: the first and latest window, and separate visits."""
+    clients: dict[int, None] = {}  # addresses that are usual clients of a control port
+    gateways: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # by slot
+
+    def reset(self, slots: np.ndarray) -> None:
+        self.gateways = grown(self.gateways, int(slots.max()) + 1)
+        self.gateways[slots] = False
+
+    def strangers(
+        self, conversations: np.ndarray, slots: np.ndarray, warm_up: int, patience: int
+    ) -> np.ndarray:
+        """Which conversations are a control server's with a client that it does not usually have.
+
+        A stranger stays one when it comes back. It is learned once it has been about for
+        `patience` windows and has been reported three times, or by `accept`.
+        """
+        self.windows += bool(len(conversations))
+        strange = np.zeros(len(conversations), bool)
+        places = np.flatnonzero(_served_control(conversations))
+        served = conversations[places]
+        keys = zip(*_keys(served, slots), served["age_windows"].tolist(), strict=True)
+        for place, (pair, client, age) in zip(places.tolist(), keys, strict=True):
+            known = self.pairs.get(pair)
+            if known == _USUAL:
+                continue
+            if known is None:
+                settling = self.windows <= _SETTLING_WINDOWS and client in self.clients
+                # A busy server lists only some of its conversations, so an old one may be unmet.
+                usual = self.windows <= warm_up or settling or age > 1
+                first, visits = self.windows, 1
+            else:
+                first, latest, visits = known
+                visits += self.windows - latest > _RETURN_WINDOWS
+                usual = visits > _REPORTS_TO_LEARN and self.windows - first >= patience
+            _store(self.pairs, pair, _USUAL if usual else (first, self.windows, visits))
+            if usual:
+                _store(self.clients, client, None)
+            strange[place] = not usual
+        return strange
+
+    def accept(self, conversations: np.ndarray, slots: np.ndarray) -> None:
+        for pair in _keys(conversations[_served_control(conversations)], slots)[0]:
+            _store(self.pairs, pair, _USUAL)
+
+    def learn(self, conversations: np.ndarray, slots: np.ndarray, own_ips: np.ndarray) -> None:
+        """A gateway is a device under whose MAC address other IPv4 addresses usually speak."""
+        peers = conversations["peer_device"]
+        ipv4 = conversations["peer_ip_low"] >> 32 == IPV4_PREFIX >> 32
+        carried = (peers != NO_DEVICE) & ipv4 & (conversations["ip_protocol"] != 0)
+        carried[carried] = conversations["peer_ip_low"][carried] != own_ips[peers[carried]]
+        self.gateways[slots[peers[carried & ~conversations["serving"]]]] = True
+
+
+def _served_control(conversations: np.ndarray) -> np.ndarray:
+    protocol, packets = conversations["ip_protocol"], conversations["packets"]
+    talked = (protocol == IP_UDP) | ((protocol == IP_TCP) & (packets >= _HANDSHAKE_PACKETS))
+    control = PORT_CLASSES[conversations["port"]] == PortClass.CONTROL
+    return control & talked & conversations["serving"]
+
+
+def _keys(served: np.ndarray, slots: np.ndarray) -> tuple[list[int], list[int]]:
+    """Hashes of (server, client, port) and of (client, port). The arithmetic wraps."""
+    odd = np.int64(0x2545F4914F6CDD1D)
+    clients = (served["peer_ip_high"] * odd + served["peer_ip_low"]) * odd + served["port"]
+    return (clients * odd + slots[served["device"]]).tolist(), clients.tolist()
+
+
+def _store(table: dict, key: int, value: object) -> None:
+    table[key] = value
+    if len(table) > _MOST_PAIRS:
+        for oldest in list(table)[: _MOST_PAIRS // 10]:
+            del table[oldest]

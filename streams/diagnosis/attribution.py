@@ -1,0 +1,132 @@
+"""Who is behind a device's unusual traffic, from the conversations that its window lists."""
+
+import numpy as np
+
+from ...models.baseline.talkers import PORT_CLASSES
+from ...models.baseline.traffic import (
+    PACKETS,
+    RECEIVED,
+    SENT,
+    WATCH_INDEX,
+    WATCHES,
+    TrafficReading,
+)
+from ...schema.addresses import ip_text
+from ...schema.documents import Conversation
+from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
+from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
+from ...schema.windows import NO_DEVICE, Device, Window
+from .findings import Role
+
+FRESH_WINDOWS = 30
+_TRANSPORTS = {0: "arp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6", IP_TCP: "tcp", IP_UDP: "udp"}
+_OUTWARD = np.array([watch.outward for watch in WATCHES]) & (np.arange(len(WATCHES)) != SENT)
+_FORGED_DST, _FORGED_SRC, _IMPERSONATED, _INTRUSIONS, _IPS = (
+    WATCH_INDEX[f"network_{stem}_count"]
+    for stem in ("forged_dst", "forged_src", "impersonated", "topic-intrusions", "ips_all")
+)
+
+
+def is_errand(conversations: np.ndarray) -> np.ndarray:
+    """ARP, name and time look-ups, announcements: what any device does now and then."""
+    housekeeping = PORT_CLASSES[conversations["port"]] == PortClass.HOUSEKEEPING
+    unanswered = (conversations["peer_device"] == NO_DEVICE) & ~conversations["serving"]
+    announced = unanswered & (conversations["ip_protocol"] != IP_TCP)
+    return housekeeping | announced | np.isin(conversations["ip_protocol"], (0, IP_ICMPV6))
+
+
+class Scene:
+    """One window's conversations, by device."""
+
+    def __init__(
+        self, window: Window, fresh: np.ndarray, strange: np.ndarray, gateways: np.ndarray
+    ) -> None:
+        self._window, self._fresh, self._strange, self._gateways = window, fresh, strange, gateways
+        self._errands = is_errand(window.conversations)
+        owners = window.conversations["device"]
+        self._order = owners.argsort(kind="stable")
+        self._bounds = np.searchsorted(owners[self._order], np.arange(len(window.devices) + 1))
+        self._forgers: dict[int, list[int]] = {}
+        self._victims: dict[int, list[int]] = {}
+        for suspect in window.suspects:
+            self._forgers.setdefault(suspect.device, []).append(suspect.source)
+            self._victims.setdefault(suspect.source, []).append(suspect.device)
+
+    def role(self, row: int, reading: TrafficReading, usual_packets: float) -> Role:
+        seen, moved = reading.seen[row], reading.moved[row]
+        culprits = self._culprits(row, float(seen[PACKETS]) - usual_packets, moved[PACKETS] >= 1)
+        talks = self._window.conversations[culprits]
+        if moved[PACKETS] >= 1 and max(seen[SENT], seen[RECEIVED]) > 0.8 * seen[PACKETS]:
+            one_way = bool(seen[SENT] > seen[RECEIVED])
+        else:
+            one_way = None
+        if len(talks):
+            served = talks["packets"][talks["serving"]].sum()
+            acting = bool(2 * served < talks["packets"].sum()) and one_way is not False
+        else:
+            acting = bool(_OUTWARD[moved.argmax()] and moved.max() >= 1)
+        role = Role(acting, bool(self._gateways[row]))
+        crowd = bool(moved[_IPS] >= 2) and not acting
+        total = int(talks["packets"].sum())
+        for talk, place in zip(talks, culprits.tolist(), strict=True):
+            peer, forged = self._peer(talk, crowd)
+            role.forged |= forged
+            role.conversations.append(self._conversation(row, talk, place, peer))
+            if peer:
+                role.peers.append((peer, int(talk["packets"]) / max(total, 1)))
+        return self._with_forgers(role, row, moved)
+
+    def _culprits(self, row: int, excess: float, swollen: bool) -> np.ndarray:
+        """The conversations that explain it: strangers, the heavy ones, or else the new ones."""
+        places = self._order[self._bounds[row] : self._bounds[row + 1]]
+        packets, fresh = self._window.conversations["packets"][places], self._fresh[places]
+        heavy = swollen & (packets >= np.where(fresh, 0.05, 0.4) * excess)
+        if swollen and excess > 0:
+            # Each of several flooders alone outweighs all that the device usually does.
+            heavy |= packets > 0.1 * excess + 2 * (packets.sum() - excess).clip(0)
+        errands, strange = self._errands[places], self._strange[places]
+        newest = fresh & (self._window.conversations["age_windows"][places] == 0)
+        for chosen in (heavy | strange, newest & ~errands, fresh & ~errands, newest):
+            if chosen.any():
+                return places[chosen]
+        return places[:0]
+
+    def _peer(self, talk: np.void, crowd: bool) -> tuple[Device | None, bool]:
+        """Who the peer really is, if that can be told, and whether its address is forged."""
+        ip, row = ip_text(int(talk["peer_ip_high"]), int(talk["peer_ip_low"])), talk["peer_device"]
+        carrier = self._window.devices[row] if row != NO_DEVICE else None
+        if carrier and (carrier.ip == ip or not self._gateways[row]):
+            same_family = carrier.ip and (":" in ip) == (":" in carrier.ip)
+            return carrier, bool(same_family) and carrier.ip != ip and bool(talk["serving"])
+        if crowd and talk["packets"] <= 4:
+            return None, True
+        outsider = ip and (carrier or talk["serving"] or talk["ip_protocol"] == IP_TCP)
+        return (Device(ip, "ip", ip=ip) if outsider else None), False
+
+    def _conversation(
+        self, row: int, talk: np.void, place: int, peer: Device | None
+    ) -> Conversation:
+        ends = [self._window.devices[row].name]
+        ends += [
+            peer.name if peer else ip_text(int(talk["peer_ip_high"]), int(talk["peer_ip_low"]))
+        ]
+        client, server = reversed(ends) if talk["serving"] else ends
+        port, number = int(talk["port"]), int(talk["ip_protocol"])
+        known = PROTOCOL_OF_PORT.get(port)
+        protocol = known.name if known else _TRANSPORTS.get(number, f"ip protocol {number}")
+        new = bool(self._fresh[place] or self._strange[place])
+        return Conversation(client, server, protocol, port, int(talk["packets"]), new)
+
+    def _with_forgers(self, role: Role, row: int, moved: np.ndarray) -> Role:
+        """Who used another's address or topic outranks whatever the conversations suggest."""
+        if row in self._victims and (moved[_FORGED_SRC] >= 1 or role.acting):
+            role.acting, others = True, self._victims[row]
+        elif row in self._forgers and max(moved[_IMPERSONATED], moved[_INTRUSIONS]) >= 1:
+            role.acting, others = False, self._forgers[row]
+        elif self._victims and moved[_FORGED_DST] >= 1:
+            role.acting, others = False, [each for each in self._victims if each != row][:8]
+        else:
+            return role
+        role.peers = [(self._window.devices[each], 1 / len(others)) for each in others]
+        role.relaying = False
+        return role

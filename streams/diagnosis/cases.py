@@ -1,0 +1,194 @@
+"""A case is all that is known about one event. It is an incident once it weighs enough."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+
+from ...schema.documents import Closure, Conversation, IncidentKind, Part
+from ...schema.limits import MAX_DEVICES, WINDOW_NS
+from ...schema.windows import Device
+from .findings import SENSOR_CAUSES, Cause, Clue, Finding
+
+_MOST_SOURCES, _MOST_CLUES, _MOST_CONVERSATIONS = 64, 8, 12
+_HEARSAY = 0.05
+"""Models are not taught what an attacker's or a relay's row looks like, so those count little."""
+_LEAST_SHARE = 0.1  # of the main source's
+
+Key = TypeVar("Key")
+
+
+class Party(Struct):
+    device: Device
+    score: float = 0
+
+
+class Case(Struct):
+    subject: str  # what it was first about: its id derives from this and from `window`
+    window: str
+    opened_ns: int  # the start of its first window
+    start_ns: int
+    end_ns: int
+    first_tick: int  # ticks count the run's windows
+    last_tick: int
+    steady_since: int
+    base_kind: IncidentKind
+    status: Literal["pending", "open", "closed"] = "pending"
+    closure: Closure | None = None
+    muted: bool = False  # by a suppression: it is followed, but not written
+    written: bool = False  # as open
+    counted: bool = False
+    weight: float = 0
+    windows: int = 0
+    attack_tick: int = 0
+    attack_windows: int = 0
+    agreed_tick: int = 0  # when findings of its own cause were last seen
+    peak: float = 0
+    forged: bool = False
+    links: dict[str, None] = {}
+    flagged: dict[str, Party] = {}  # devices with findings, scored by how much they were targets
+    accused: dict[str, Party] = {}  # by its targets' conversations
+    actors: dict[str, Party] = {}  # by their own
+    victims: dict[str, Party] = {}  # by the actors' conversations
+    families: dict[str, float] = {}
+    anomalies: dict[str, float] = {}
+    labels: dict[str, float] = {}
+    confidences: dict[str, float] = {}  # the highest for each family
+    clues: list[Clue] = []
+    conversations: list[Conversation] = []
+
+    @property
+    def kind(self) -> IncidentKind:
+        """One stray attack verdict does not make an attack of a long anomaly."""
+        named = self.attack_windows and 10 * self.attack_windows >= self.windows
+        return "attack" if named or not self.anomalies else self.base_kind
+
+    @property
+    def cause(self) -> str:
+        return strongest(self.families if self.kind == "attack" else self.anomalies)
+
+    @property
+    def label(self) -> str | None:
+        labels = {k: v for k, v in self.labels.items() if k.startswith(f"{self.cause}_")}
+        return strongest(labels) if labels else None
+
+    @property
+    def sources(self) -> list[Device]:
+        ranked = _ranked(self.accused or self.actors)
+        return [each.device for each in ranked if each.score >= _LEAST_SHARE * ranked[0].score]
+
+    @property
+    def targets(self) -> list[Device]:
+        """Relays and attackers are targets only where there is no other."""
+        others = {device.name for device in self.sources}
+        direct = {name: party for name, party in self.flagged.items() if party.score > 0}
+        for parties in (self.victims | direct, self.flagged):
+            if found := [
+                each.device for each in _ranked(parties) if each.device.name not in others
+            ]:
+                return found
+        return []
+
+    def part_of(self, name: str, sources: set[str]) -> Part:
+        if name in sources:
+            return "attacker"
+        party = self.flagged.get(name)
+        aimed_at = not party or party.score > 0 or name in self.victims or len(self.flagged) == 1
+        return "target" if aimed_at else "relay"
+
+    def add(self, findings: Sequence[Finding], tick: int, start_ns: int) -> None:
+        self.windows += tick != self.last_tick or not self.windows
+        self.last_tick, self.end_ns = tick, start_ns + WINDOW_NS
+        if tick != self.attack_tick and any(each.kind == "attack" for each in findings):
+            self.attack_tick, self.attack_windows = tick, self.attack_windows + 1
+        # Both ends of one conversation are one piece of evidence, not two.
+        acting = [bool(each.role and (each.role.acting or each.role.relaying)) for each in findings]
+        self.weight += max(
+            sum(each.weight for each, side in zip(findings, acting, strict=True) if side == chosen)
+            for chosen in (False, True)
+        )
+        for finding in findings:
+            self._vote(finding)
+            self._note_parties(finding)
+        self.note_evidence(findings)
+        peak = max((clue.strength for each in findings for clue in each.clues), default=0)
+        if peak > 2 * self.peak:
+            self.peak, self.steady_since = peak, tick
+
+    def note_evidence(self, findings: Sequence[Finding]) -> None:
+        """Keeps each feature where it was furthest out, and the busiest conversations."""
+        clues: dict[str, Clue] = {}
+        new = [(clue, _is_hearsay(each)) for each in findings for clue in each.clues]
+        weighed = [Clue(clue.strength * (1e-6 if far else 1), clue.evidence) for clue, far in new]
+        for clue in sorted([*weighed, *self.clues], key=lambda clue: -clue.strength):
+            clues.setdefault(clue.evidence.feature, clue)
+        self.clues = list(clues.values())[:_MOST_CLUES]
+        talks: dict[tuple, Conversation] = {}
+        seen = [talk for each in findings if each.role for talk in each.role.conversations]
+        for talk in sorted([*self.conversations, *seen], key=lambda talk: -talk.packets):
+            talks.setdefault((talk.client, talk.server, talk.protocol, talk.port), talk)
+        self.conversations = list(talks.values())[:_MOST_CONVERSATIONS]
+
+    def _vote(self, finding: Finding) -> None:
+        vote = vote_of(finding)
+        if finding.kind != "attack":
+            _count(self.anomalies, finding.cause, vote)
+            return
+        _count(self.families, finding.cause, vote)
+        if finding.label:
+            _count(self.labels, finding.label, vote)
+        confidence = max(self.confidences.get(finding.cause, 0), finding.confidence or 0)
+        self.confidences[finding.cause] = confidence
+
+    def _note_parties(self, finding: Finding) -> None:
+        if len(self.links) < 2 * MAX_DEVICES:
+            self.links.update(dict.fromkeys(finding.links))
+        role, device = finding.role, finding.device
+        if not device:
+            return
+        direct = not (role and (role.acting or role.relaying))
+        _credit(self.flagged, device, (finding.weight + 0.01) * direct, MAX_DEVICES)
+        if not role:
+            return
+        self.forged |= role.forged
+        if role.acting and not role.relaying:
+            _credit(self.actors, device, finding.weight, _MOST_SOURCES)
+        for peer, share in role.peers:
+            if not role.acting:
+                _credit(self.accused, peer, share * (finding.weight + 0.01), _MOST_SOURCES)
+            elif share >= 0.05:
+                _credit(self.victims, peer, _HEARSAY * share, MAX_DEVICES)
+
+
+def vote_of(finding: Finding) -> float:
+    vote = (finding.weight + 0.01) * (finding.confidence or 1)
+    if finding.cause == Cause.CONTROL_CLIENT:
+        return 2 * vote
+    # A sensor's trouble follows from the network's, where there are both.
+    return vote * (_HEARSAY if _is_hearsay(finding) or finding.cause in SENSOR_CAUSES else 1)
+
+
+def strongest(votes: dict[Key, float]) -> Key:
+    return max(votes, key=votes.__getitem__)
+
+
+def _is_hearsay(finding: Finding) -> bool:
+    """A bot that floods others is the very device that malware is diagnosed on."""
+    role = finding.role
+    return bool(role and (role.acting or role.relaying)) and finding.cause != "malware"
+
+
+def _count(votes: dict[str, float], key: str, vote: float) -> None:
+    votes[str(key)] = votes.get(key, 0) + vote
+
+
+def _credit(parties: dict[str, Party], device: Device, score: float, most: int) -> None:
+    if device.name not in parties and len(parties) < most:
+        parties[device.name] = Party(device)
+    if party := parties.get(device.name):
+        party.score += score
+        party.device = device if device.ip or device.mac else party.device
+
+
+def _ranked(parties: dict[str, Party]) -> list[Party]:
+    return sorted(parties.values(), key=lambda party: -round(party.score, 6))

@@ -1,0 +1,202 @@
+"""What an incident says: its sentence, severity, ATT&CK technique and Wireshark filter."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from ...schema.addresses import ip_text, ip_words, mac_number, mac_text
+from ...schema.documents import Level, Reference, Threat
+from ...schema.limits import MAX_DEVICES, SECOND_NS, WINDOW_NS
+from ...schema.protocols import PortClass, port_class
+from ...schema.windows import Device
+from .cases import Case
+from .findings import SENSOR_CAUSES, Cause
+
+_DEEDS = {
+    "recon": "is scanning",
+    "dos": "is flooding",
+    "ddos": "is flooding",
+    "web": "is attacking the web server of",
+    "bruteforce": "is guessing passwords on",
+    "mitm": "is intercepting or forging the traffic of",
+    "malware": "is behaving like botnet malware towards",
+    "unknown": "is attacking",
+    Cause.TRAFFIC: "is exchanging unusual traffic with",
+}
+_ORDEALS = {
+    "recon": "being scanned",
+    "dos": "being flooded",
+    "ddos": "being flooded from several sources",
+    "web": "under a web attack",
+    "bruteforce": "the target of password guessing",
+    "mitm": "having traffic intercepted or forged",
+    "malware": "caught up in botnet malware's traffic",
+    "unknown": "under attack",
+    Cause.TRAFFIC: "seeing unusual traffic",
+    Cause.RANGE: "reporting values far outside the usual range",
+    Cause.FROZEN: "stuck on one value",
+    Cause.SILENT: "no longer sending readings",
+    Cause.NEW_DEVICE: "new on the network",
+}
+_NOTICES = {
+    Cause.PACKET_FEED: "No packets are arriving from the tap, so network attacks cannot be seen.",
+    Cause.READING_FEED: "No sensor readings are arriving, so the plant's values are not checked.",
+    Cause.OVERFLOW: f"The site has more than {MAX_DEVICES:,} devices; the rest are watched as one.",
+}
+_PROTOCOLS = {
+    "modbus": "Modbus",
+    "s7comm": "S7",
+    "dnp3": "DNP3",
+    "enip": "EtherNet/IP",
+    "iec60870_104": "IEC 104",
+    "opcua": "OPC UA",
+    "bacnet": "BACnet",
+}
+_LEVELS: dict[str, Level] = {
+    **dict.fromkeys(("dos", "ddos", "web", "bruteforce", "unknown"), "high"),
+    **dict.fromkeys((Cause.CONTROL_CLIENT, Cause.PACKET_FEED), "high"),
+    **dict.fromkeys(("mitm", "malware"), "critical"),
+    **dict.fromkeys((Cause.NEW_DEVICE, Cause.GAP), "low"),
+}
+
+# ATT&CK for ICS 18.1. The pairing with causes and classes is model-labelled.
+_DISCOVERY, _INHIBIT = ("TA0102", "Discovery"), ("TA0107", "Inhibit Response Function")
+_ACCESS, _LATERAL = ("TA0108", "Initial Access"), ("TA0109", "Lateral Movement")
+_IMPAIR = ("TA0106", "Impair Process Control")
+_DENIAL = ("T0814", "Denial of Service", _INHIBIT)
+_FINGERPRINTING = ("T0888", "Remote System Information Discovery", _DISCOVERY)
+_TECHNIQUES = {
+    "recon": [("T0846", "Remote System Discovery", _DISCOVERY)],
+    "recon_os-scan": [_FINGERPRINTING],
+    "recon_vuln-scan": [_FINGERPRINTING],
+    "dos": [_DENIAL],
+    "ddos": [_DENIAL],
+    "web": [("T0819", "Exploit Public-Facing Application", _ACCESS)],
+    "bruteforce": [("T0812", "Default Credentials", _LATERAL)],
+    "mitm": [("T0830", "Adversary-in-the-Middle", ("TA0100", "Collection"))],
+    "mitm_impersonation": [("T0856", "Spoof Reporting Message", _IMPAIR)],
+    "malware": [("T0867", "Lateral Tool Transfer", _LATERAL), _DENIAL],
+    Cause.CONTROL_CLIENT: [("T0855", "Unauthorized Command Message", _IMPAIR)],
+}
+_MOST_FILTERED = 64
+_LONGEST_NAME = 80
+
+
+def level(case: Case) -> Level:
+    return _LEVELS.get(case.cause, "medium")
+
+
+@cache
+def threat(cause: str, label: str | None) -> Threat | None:
+    if not (techniques := _TECHNIQUES.get(label or cause) or _TECHNIQUES.get(cause)):
+        return None
+    tactics = _reference("tactics", [technique[2] for technique in techniques])
+    return Threat("MITRE ATT&CK for ICS", tactics, _reference("techniques", techniques))
+
+
+def message(case: Case, targets: Sequence[Device], sources: Sequence[Device]) -> str:
+    """One sentence for a shift supervisor."""
+    cause = case.cause
+    if cause in _NOTICES:
+        return _NOTICES[cause]
+    if cause == Cause.GAP:
+        jump_s = case.clues[0].evidence.seen
+        if jump_s < 0:
+            return f"The data's clock went back by {_span(-jump_s)}."
+        return f"There is no data for {_span(jump_s)}, so that time was not watched."
+    if cause == Cause.CONTROL_CLIENT:
+        control = (t for t in case.conversations if port_class(t.port) == PortClass.CONTROL)
+        protocol = next((_PROTOCOLS.get(t.protocol, t.protocol) for t in control), "control")
+        return (
+            f"{_names(sources) or 'A stranger'} sent {protocol} requests to "
+            f"{_names(targets) or 'a controller'}, which has not had that client before."
+        )
+    detail = _detail(case)
+    if sources and cause in _DEEDS:
+        deed = _DEEDS[cause] if len(sources) == 1 else _DEEDS[cause].replace("is", "are", 1)
+        return f"{_names(sources)} {deed} {_names(targets) or 'other hosts'}{detail}."
+    subjects = targets or sources
+    return f"{_names(subjects)} {'is' if len(subjects) == 1 else 'are'} {_ORDEALS[cause]}{detail}."
+
+
+def wireshark_filter(case: Case, targets: Sequence[Device], sources: Sequence[Device]) -> str:
+    """Built from parsed addresses and numbers alone, so no text from the network gets in."""
+    start_s, end_s = case.start_ns // SECOND_NS, case.end_ns // SECOND_NS
+    if case.cause in SENSOR_CAUSES:
+        start_s -= 6 * WINDOW_NS // SECOND_NS
+    clauses = [f"frame.time_epoch >= {max(start_s, 0)}", f"frame.time_epoch < {max(end_s, 0)}"]
+    # A scanner's packets are of interest whoever got them, and a forger's may bear any address.
+    if case.cause == "mitm" or (sources and (case.cause == "recon" or not targets)):
+        sides = [[*sources, *targets] if case.cause == "mitm" and not sources else sources]
+    else:
+        sides = [targets] if case.forged else [targets, sources]
+    for side in sides:
+        if 0 < len(side) <= _MOST_FILTERED and (terms := _address_terms(side)):
+            clauses.append(terms[0] if len(terms) == 1 else f"({' || '.join(terms)})")
+    return " && ".join(clauses)
+
+
+def _address_terms(devices: Sequence[Device]) -> list[str]:
+    fields: dict[str, dict[str, None]] = {}
+    for device in devices:
+        if device.mac and device.origin != "ip":
+            fields.setdefault("eth.addr", {})[mac_text(mac_number(device.mac))] = None
+        if device.ip:
+            ip = ip_text(*ip_words(device.ip))
+            fields.setdefault("ipv6.addr" if ":" in ip else "ip.addr", {})[ip] = None
+    return [
+        f"{name} == {next(iter(values))}"
+        if len(values) == 1
+        else f"{name} in {{{', '.join(values)}}}"
+        for name, values in fields.items()
+    ]
+
+
+def _reference(kind: str, items: Sequence[tuple]) -> Reference:
+    ids, names = (tuple(item[place] for item in items) for place in (0, 1))
+    return Reference(ids, names, tuple(f"https://attack.mitre.org/{kind}/{each}/" for each in ids))
+
+
+def _detail(case: Case) -> str:
+    """The class, then the plainest piece of evidence."""
+    label = case.label if case.kind == "attack" else None
+    text = f" ({label.partition('_')[2].replace('-', ' ')})" if label else ""
+    if not case.clues or case.kind == "new_device":
+        return text
+    evidence = case.clues[0].evidence
+    if evidence.unit == "s":
+        return f"{text}: {_plain(evidence.feature)} for {_span(evidence.seen)}"
+    if not evidence.unit:
+        seen = f"{_plain(evidence.feature)} at {_number(evidence.seen)}"
+    else:
+        seen = f"{_number(evidence.seen)} {evidence.meaning} in 10 s"
+    usual = "" if evidence.usual is None else f", against a usual {_number(evidence.usual)}"
+    return f"{text}: {seen}{usual}"
+
+
+def _names(devices: Sequence[Device]) -> str:
+    if len(devices) > 2:
+        return f"{_name(devices[0])} and {len(devices) - 1:,} other devices"
+    return " and ".join(map(_name, devices))
+
+
+def _name(device: Device) -> str:
+    if device.ip and device.name in (device.mac, device.ip):
+        return device.ip
+    return f"{_plain(device.name)} ({device.ip})" if device.ip else _plain(device.name)
+
+
+def _plain(text: str) -> str:
+    """Names can come from the network, and a message is one line wherever it is shown."""
+    short = text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+    return "".join(each if each.isprintable() else "\ufffd" for each in short)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _span(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"
