@@ -74,6 +74,10 @@ class Diagnoser:
         self._predictor, self._histories = predictor, Histories()
 
     @property
+    def next_sequence(self) -> int:
+        return self._state.next_sequence
+
+    @property
     def finished(self) -> bool:
         return self._state.finished
 
