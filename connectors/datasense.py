@@ -1,7 +1,7 @@
 """DataSense's layout, which the simulator shares: stems, the `docs` folder and ground truth."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from datetime import tzinfo
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -19,6 +19,7 @@ PARTS: dict[str, Literal["target", "attacker", "relay"]] = {
 }
 WHOLE_NETWORK = "whole-network"
 _STEM = re.compile(r"attack_(?P<family>[a-z]+)_(?P<attack>[^_]+)_(?P<targets>.+)|benign_.+")
+_SIMULATED = "attack_mixed_"  # many attacks, which only attacks.csv tells apart
 _LEVELS_ABOVE = 6  # from dataset/raw_files/benign_data/benign.tar.xz/benign/ up to the root
 _NEEDED = {"filename", "category", "attack_name", "attack_target"}
 _COLUMNS = {
@@ -63,29 +64,53 @@ class Selection(NamedTuple):
 
 
 def is_datasense(source: Source) -> bool:
-    return bool(_STEM.fullmatch(source.stem)) or "_samples_" in source.stem
+    stem = source.stem
+    return bool(_STEM.fullmatch(stem)) or stem.startswith(_SIMULATED) or "_samples_" in stem
 
 
 def is_timeline(source: Source) -> bool:
     return _timeline_sheet(source) is not None
 
 
-def nearest(name: str, found: Sequence[Source], data: Source) -> Source | None:
-    """The devices.csv or attacks.csv that belongs to `data`.
+class Companions:
+    """The files called devices.csv, or attacks.csv, and which data each belongs to."""
 
-    It is one that the user named, or else the closest above it. Only for files named as in
-    DataSense does the search leave the folders that the user gave.
-    """
-    if named := [source for source in found if source.named]:
-        return named[0]
-    by_path = {Path(source.name).absolute(): source for source in found}
-    for level, folder in enumerate(Path(data.name).absolute().parents):
-        for place in (folder / name, folder / "docs" / name, folder / "docs/site" / name):
-            if place in by_path:
-                return by_path[place]
-            if level < _LEVELS_ABOVE and is_datasense(data) and place.is_file():
-                return next(find_sources([place]), None)
-    return found[0] if len(found) == 1 and is_datasense(data) else None
+    def __init__(self, stem: str) -> None:
+        self._stem = stem
+        self._by_folder: dict[Path, Source] = {}
+        self._named: Source | None = None
+
+    def add(self, source: Source) -> None:
+        if not source.named:
+            self._by_folder.setdefault(Path(source.name).absolute().parent, source)
+        elif self._named:
+            raise InputError(
+                f"{self._named.name} and {source.name} both list {self._stem}; give one"
+            )
+        else:
+            self._named = source
+
+    def of(self, data: Source) -> Source | None:
+        """One that the user named, or else the closest above `data`.
+
+        Only for files named as in DataSense does the search leave the paths that the user gave.
+        """
+        if self._named:
+            return self._named
+        roams = is_datasense(data)
+        for level, above in enumerate(Path(data.name).absolute().parents):
+            for folder in (above, above / "docs", above / "docs/site"):
+                file = folder / f"{self._stem}.csv"
+                if (
+                    folder not in self._by_folder
+                    and roams
+                    and level < _LEVELS_ABOVE
+                    and file.is_file()
+                ):
+                    self._by_folder[folder] = next(find_sources([file]))
+                if folder in self._by_folder:
+                    return self._by_folder[folder]
+        return next(iter(self._by_folder.values())) if roams and len(self._by_folder) == 1 else None
 
 
 def read_timeline(source: Source, zone: tzinfo | None) -> Timeline:
@@ -120,7 +145,7 @@ def labels_of(
     parts = _STEM.fullmatch(stem)
     if timeline is not None and stem in timeline:
         labels = timeline[stem]
-    elif not parts or parts["family"] == "mixed":
+    elif not parts or parts["family"] not in (None, *FAMILIES):
         return None
     elif not parts["family"]:
         return []

@@ -103,8 +103,8 @@ def event_of(document: Document, zone: tzinfo | None = None) -> Event:
     event = Event(time_ns, topic, _text(_payload(document, mqtt)))
     if publisher := group(document, "general") or group(document, "source"):
         event.mac, event.ip = _addresses(str(publisher.get("mac")), str(publisher.get("ip")))
-    # DataSense's logs hold no retries, but a flood there repeats itself within a millisecond.
-    if "message_value" not in mqtt:
+    # Only Filebeat retries. In other logs, equal lines are a flood or a coarse clock.
+    if mqtt is not document and "message_value" not in mqtt:
         identity = group(document, "@metadata").get("_id"), mqtt.get("message_id"), stamp
         digest = blake2b(repr((event, identity)).encode(), digest_size=8).digest()
         event.fingerprint = int.from_bytes(digest, signed=True) | 1

@@ -27,6 +27,10 @@ Opener = Callable[[], AbstractContextManager[Any]]
 Wanted = Callable[[str], bool]
 
 
+class DamageError(InputError):
+    """A file cannot be read any further. What came before is sound."""
+
+
 @dataclass
 class Meter:
     """How far a source's latest reader has come, in stored bytes."""
@@ -41,7 +45,7 @@ class Source:
     open: Callable[[], AbstractContextManager[BinaryIO]] = field(compare=False)
     """Gives decompressed bytes from the start.
 
-    Reading raises EOFError where compressed data is cut short, and InputError where it is damaged.
+    Reading raises EOFError where compressed data is cut short, DamageError where it is damaged.
     """
     meter: Meter = field(default_factory=Meter, compare=False)
     head: bytes = field(default=b"", repr=False)  # its first bytes, from `find_sources`
@@ -84,13 +88,17 @@ def rereadable(source: Source) -> Source:
     if not source.is_pipe:
         return source
     copy = temporary_copy(source)
-    stored = _source(source.name, lambda: Path(copy.name).open("rb"), copy.seek(0, io.SEEK_END))
+
+    def open_copy() -> BinaryIO:
+        return Path(copy.name).open("rb")
+
+    stored = _source(source.name, open_copy, copy.seek(0, io.SEEK_END))
     return replace(stored, head=source.head, named=source.named)
 
 
 def temporary_file() -> IO[bytes]:
     """A file that lasts as long as something refers to it."""
-    return tempfile.NamedTemporaryFile(prefix="cpsnet-")  # noqa: SIM115
+    return tempfile.NamedTemporaryFile(prefix="cpsnet-")
 
 
 def temporary_copy(source: Source) -> IO[bytes]:
@@ -128,7 +136,7 @@ class _Stream(io.RawIOBase):
         except (EOFError, InputError):
             raise
         except Exception as error:  # each decompressor has a type of its own
-            raise InputError(
+            raise DamageError(
                 f"{self._name}: damaged after byte {self._meter.position:,} ({error}); "
                 "copy or download it again"
             ) from error

@@ -1,7 +1,7 @@
 """From the paths that a user gives to recordings. A file's kind is read from its content."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cache, partial
 from itertools import groupby
@@ -11,7 +11,15 @@ from ..schema.classes import BENIGN, Label
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory
 from .capture import is_capture
-from .datasense import Selection, Span, is_datasense, is_timeline, labels_of, nearest, read_timeline
+from .datasense import (
+    Companions,
+    Selection,
+    Span,
+    is_datasense,
+    is_timeline,
+    labels_of,
+    read_timeline,
+)
 from .files import Source, find_sources, rereadable
 from .inventory import inventory_of, is_address, is_inventory, read_inventory
 from .logs import is_log
@@ -78,21 +86,16 @@ class _Data:
     source: Source
 
 
-@dataclass
 class _Found:
     """The files under some paths, sorted into kinds."""
 
-    paths: Sequence[Path]
-    devices: Path | None
-    zone: tzinfo | None
-    data: list[_Data] = field(default_factory=list)
-    inventories: list[Source] = field(default_factory=list)
-    timelines: list[Source] = field(default_factory=list)
-    passed_over: dict[str, list[str]] = field(default_factory=dict)  # names, by reason
-
-    def __post_init__(self) -> None:
-        self.name = _some([str(path) for path in self.paths])
-        self._given = read_inventory(self.devices) if self.devices else None
+    def __init__(self, paths: Sequence[Path], devices: Path | None, zone: tzinfo | None) -> None:
+        self.paths, self.zone = paths, zone
+        self.name = _some([str(path) for path in paths])
+        self.data: list[_Data] = []
+        self.inventories, self.timelines = Companions("devices"), Companions("attacks")
+        self.passed_over: dict[str, list[str]] = {}  # names, by reason
+        self._given = read_inventory(devices) if devices else None
         self._inventory_of, self._timeline_of = cache(inventory_of), cache(read_timeline)
         self._other_lengths: set[int] = set()
         seen: set[tuple[str, int]] = set()
@@ -117,7 +120,7 @@ class _Found:
         return [f"passed over {_some(names)}: {why}" for why, names in self.passed_over.items()]
 
     def root_of(self, source: Source) -> str:
-        inventory = nearest("devices.csv", self.inventories, source)
+        inventory = self.inventories.of(source)
         return inventory.name if inventory else ""
 
     def recording(self, name: str, data: Sequence[_Data], notes: list[str]) -> Recording:
@@ -155,10 +158,10 @@ class _Found:
             self.data.append(_Data("table", source))
         elif is_log(source):
             self.data.append(_Data("log", source))
-        elif (source.named or source.stem == "attacks") and is_timeline(source):
-            self.timelines.append(source)
-        elif source.stem == "devices" or (source.named and is_inventory(source)):
-            self.inventories.append(source)
+        elif (source.named or source.stem.lower() == "attacks") and is_timeline(source):
+            self.timelines.add(source)
+        elif source.stem.lower() == "devices" or (source.named and is_inventory(source)):
+            self.inventories.add(source)
         elif source.named:
             require_text(source)
             raise InputError(
@@ -187,7 +190,7 @@ class _Found:
     def _inventory(self, sources: Iterable[Source], name: str, notes: list[str]) -> Inventory:
         if self._given is not None:
             return self._given
-        nearby = ((nearest("devices.csv", self.inventories, s), s) for s in sources)
+        nearby = ((self.inventories.of(s), s) for s in sources)
         found = {self._inventory_of(file): (file, source) for file, source in nearby if file}
         if len(found) > 1:
             raise InputError(
@@ -206,7 +209,7 @@ class _Found:
         """None unless every capture is labelled, since what has no label counts as benign."""
         labels: dict[Label, None] = {}
         for source in sources:
-            file = nearest("attacks.csv", self.timelines, source)
+            file = self.timelines.of(source)
             timeline = self._timeline_of(file, self.zone) if file else None
             own = labels_of(source.stem, timeline, inventory, partial(span, source))
             if own is None:

@@ -109,7 +109,7 @@ def write_inventory(
                 _claim(filter(_is_literal, topics.get(device.name, ())), taken),
             )
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark
-        writer = csv.writer(file)
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)  # some locales split cells at `;`
         writer.writerow(("device_name", "mac", "ip", "main_topic", "topics", "role"))
         for entry in entries.values():
             lists = (entry.macs, entry.networks, entry.topics[:1], entry.topics[1:])

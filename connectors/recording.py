@@ -1,10 +1,10 @@
 """What one site's files hold, as the messages that the join takes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
-from itertools import chain, groupby, islice
+from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ from ..schema.tally import Tally
 from .capture import read_captures
 from .datasense import Selection, Span
 from .events import Event, readings_of
-from .files import Source
+from .files import DamageError, Source
 from .logs import read_log
 from .sorting import Sorted
 from .table_windows import windows_of
@@ -33,6 +33,7 @@ Record = TypeVar("Record", bound=Struct)
 class _Contents(NamedTuple, Generic[Record]):
     records: Sorted[Record]
     tally: Tally  # what reading them set aside
+    damage: list[DamageError]  # raised once all the sound records have been handed out
 
 
 @dataclass
@@ -70,25 +71,24 @@ class Recording:
     def events(self) -> tuple[Iterator[Event], Tally]:
         """The logs' fresh messages in time order, and the count of their other records."""
         self._require_overlap()
-        return self._hand_out(self._log.records), self._log.tally
+        return self._hand_out(self._log), self._log.tally
 
     def reading_batches(self) -> Iterator[ReadingBatch]:
         if self.logs:
             events, tally = self.events()
             yield ReadingBatch(tally=tally)
-            while batch := list(islice(events, _EVENTS_PER_BATCH)):
+            for batch in batched(events, _EVENTS_PER_BATCH):
                 yield ReadingBatch(readings_of(batch))
 
     def table_rows(self) -> Iterator[TableRow]:
-        """In time order, overlapping rows too, but only one of any copies."""
-        rows = self._hand_out(self._table.records)
+        """The labelled rows in time order: overlapping ones too, but only one of any copies."""
+        rows = (row for row in self._hand_out(self._table) if row.class_name)
         return (
             next(same) for _, same in groupby(rows, lambda r: (r.start_ns, r.device, r.capture))
         )
 
     def table_windows(self) -> Iterator[JoinOutput]:
-        rows, tally = self._table
-        return windows_of(self._hand_out(rows), self.inventory, tally)
+        return windows_of(self._hand_out(self._table), self.inventory, self._table.tally)
 
     def table_starts(self) -> Iterator[int]:
         return (row.start_ns for row in self._table.records)
@@ -116,9 +116,7 @@ class Recording:
 
     @cached_property
     def _log(self) -> _Contents[Event]:
-        tally = Tally()
-        events = chain.from_iterable(read_log(log, self.zone, tally) for log in self.logs)
-        return _Contents(Sorted(events, Event), tally)
+        return _sorted(self.logs, lambda log, tally: read_log(log, self.zone, tally), Event)
 
     @cached_property
     def _log_span(self) -> Span | None:
@@ -127,23 +125,24 @@ class Recording:
 
     @cached_property
     def _table(self) -> _Contents[TableRow]:
-        tally = Tally()
-        rows = chain.from_iterable(read_table(table, self.zone, tally) for table in self.tables)
-        chosen = (
-            row for row in rows if self.selection.allows(row.class_name, row.capture, row.device)
-        )
-        records = Sorted(chosen, TableRow)
-        if not len(records):
+        def chosen(table: Source, tally: Tally) -> Iterator[TableRow]:
+            rows = read_table(table, self.zone, tally)
+            return (r for r in rows if self.selection.allows(r.class_name, r.capture, r.device))
+
+        contents = _sorted(self.tables, chosen, TableRow)
+        if not len(contents.records) and not contents.damage:
             fault = "no row matches the choice" if any(self.selection) else "the table has no rows"
             raise InputError(f"{self.name}: {fault}")
-        return _Contents(records, tally)
+        return contents
 
-    def _hand_out(self, records: Sorted[Record]) -> Iterator[Record]:
-        count = len(records)
-        for number, record in enumerate(records, 1):
+    def _hand_out(self, contents: _Contents[Record]) -> Iterator[Record]:
+        count = len(contents.records)
+        for number, record in enumerate(contents.records, 1):
             self._sorted_share = number / count
             yield record
         self.release()
+        if contents.damage:
+            raise contents.damage[0]
 
     def _require_overlap(self) -> None:
         if self._apart:
@@ -165,6 +164,38 @@ class Recording:
 
         captured = _capture_span(self.captures, until=meets)
         return (captured, logged) if captured and not meets(captured) else None
+
+
+def batched(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
+    """The last batch comes even where the file turns out to be damaged after it."""
+    batch: list[Record] = []
+    try:
+        for record in records:
+            batch.append(record)
+            if len(batch) == size:
+                yield batch
+                batch = []
+    except DamageError:
+        if batch:
+            yield batch
+        raise
+    if batch:
+        yield batch
+
+
+def _sorted(
+    sources: Sequence[Source], read: Callable[[Source, Tally], Iterator[Record]], kind: type[Record]
+) -> _Contents[Record]:
+    tally, damage = Tally(), []
+
+    def records() -> Iterator[Record]:
+        for source in sources:
+            try:
+                yield from read(source, tally)
+            except DamageError as error:
+                damage.append(error)
+
+    return _Contents(Sorted(records(), kind), tally, damage)
 
 
 def _capture_span(

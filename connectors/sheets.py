@@ -7,18 +7,19 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import TextIO
 
 from ..schema.errors import InputError
 from ..schema.limits import MAX_RECORD_BYTES
-from .files import Source, is_workbook
+from .files import DamageError, Source, is_workbook
 from .times import AmbiguousError, parse_time, shows_day_first
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_END_MARK = "\udc00"  # no UTF-8 text holds it
 _ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
 _SPACERS = "'\u2019 \u00a0\u202f"  # which only ever group digits
@@ -155,15 +156,24 @@ class Sheet:
     def _cells(self) -> Iterator[tuple[int, list[str]]]:
         with self.source.open() as stream:
             text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
-            lines = islice(self._lines(text), self._title_lines, None)
+            # The end mark lands inside a cell only if a quote has swallowed the rest of the file.
+            lines = chain(islice(self._lines(text), self._title_lines, None), [_END_MARK])
             reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
             try:
                 headings = [cell.strip() for cell in next(reader, [])]
+                line = self._title_lines + reader.line_num
                 for row in reader:
-                    cells = [cell.strip() for cell in row]
+                    if row and row[-1].endswith(_END_MARK):
+                        if row == [_END_MARK]:
+                            return
+                        raise DamageError(
+                            f"{self.source.name}: line {line + 1:,}: a quote is never closed; "
+                            "close it, or copy the file again if it was cut short"
+                        )
+                    line, cells = self._title_lines + reader.line_num, [c.strip() for c in row]
                     # Files joined with `cat` repeat their headings, with any byte-order mark.
                     if any(cells) and [cells[0].lstrip("\ufeff"), *cells[1:]] != headings:
-                        yield self._title_lines + reader.line_num, cells
+                        yield line, cells
             except csv.Error:
                 self.line = self._title_lines + reader.line_num
                 raise self.error("a cell is over 1 MiB long; look for a stray quote") from None
@@ -182,7 +192,7 @@ class Sheet:
                     continue
                 raise InputError(f"{self.source.name}: line {number:,}: {fault}")
         except EOFError:
-            raise InputError(
+            raise DamageError(
                 f"{self.source.name}: cut short after line {number:,}; copy or download it again"
             ) from None
 

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
+from types import GenericAlias
 from typing import IO, Any, Generic, TypeVar
 
 from msgspec import msgpack
@@ -10,7 +11,7 @@ from msgspec import msgpack
 from .files import temporary_file
 
 RUN_BYTES = 32 << 20
-_BLOCK_BYTES = 1 << 15  # what the merge holds of each run
+_BLOCK_BYTES = 1 << 13  # what the merge holds of each run
 
 Record = TypeVar("Record", bound=Any)  # type checkers do not see what `order=True` adds
 
@@ -19,7 +20,7 @@ class Sorted(Generic[Record]):
     """Structs with `order=True`, in order, to be read any number of times."""
 
     def __init__(self, records: Iterable[Record], kind: type[Record]) -> None:
-        self._decode = msgpack.Decoder(list[kind]).decode
+        self._decode = msgpack.Decoder(GenericAlias(list, kind)).decode
         self._file: IO[bytes] | None = None
         self._stored: list[list[int]] = []  # for each run, the offsets that bound its blocks
         self._held: list[Record] = []

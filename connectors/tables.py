@@ -23,7 +23,7 @@ from .times import AmbiguousError, parse_time
 _FEATURES = tuple(feature.name for feature in (*CYBER, *PHYSICAL))
 _DESCRIPTIONS = (
     *("device_name", "device_mac", "device_ip", "timestamp", "timestamp_start", "timestamp_end"),
-    *("label_full", "label1", "label2", "label3", "label4", "label_part"),
+    *("label_full", "label1", "label2", "label3", "label4"),
 )
 _COLUMNS = {name: name for name in (*_DESCRIPTIONS, *_FEATURES, *LIST_COLUMNS)}
 _MEMBER = re.compile(r"[\w:.-]+")
@@ -40,7 +40,6 @@ class TableRow(Struct, array_like=True, order=True, gc=False):
     device: str
     capture: str  # DataSense's `label_full`: the run that the row is from
     class_name: str  # empty where the table has no labels
-    part: str
     mac: str
     ip: str
     senders: list[str]  # the first few source addresses in its traffic, its own among them
@@ -150,7 +149,6 @@ def _row(
         device,
         text["label_full"],
         _class_name(text),
-        text["label_part"].lower(),
         mac,
         text["device_ip"],
         (_members(cells, "network_ips_src") or [])[:_MOST_SENDERS],

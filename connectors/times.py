@@ -15,6 +15,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _LAST_NS = 9 * 10**18  # in the year 2255, with room left below the largest int64
 
 _OFFSET = r"(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?"
+_ISO = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d:?\d\d:?\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _SPELT = re.compile(
     r"(?P<day>.{6,40}?)(?:T|[ ,@]+(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?\s*(?P<half>[AP]M)?"
@@ -55,11 +56,8 @@ def parse_time(
     """
     text = str(value).strip()
     try:
-        if len(text) > 15 and text[4] == "-" and not (text[-1].isdigit() and "Z" in text):
-            try:
-                moment = datetime.fromisoformat(text)
-            except ValueError:
-                moment = _spelt_time(text, day_first)
+        if _ISO.fullmatch(text):
+            moment = datetime.fromisoformat(text)
         elif number := _SINCE_EPOCH.fullmatch(text):
             moment = _since_epoch(*number.groups(""))
         else:
@@ -104,14 +102,14 @@ def _spelt_time(text: str, day_first: Callable[[], bool | None]) -> datetime:
     found = _SPELT.fullmatch(text[:100])
     if not found:
         raise ValueError(text)
-    if not found["second"]:
+    if not (found["second"] or found["utc"] or found["sign"]):  # a spreadsheet's doing
         raise AmbiguousError(f"the time {text!r} has lost its seconds; save times in full")
     hour = int(found["hour"])
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"].upper() == "PM")
     microsecond = int((found["fraction"] or "").ljust(6, "0")[:6])
     zone = _offset_zone(found) if found["sign"] else UTC if found["utc"] else None
-    clock = time(hour, int(found["minute"]), int(found["second"]), microsecond, zone)
+    clock = time(hour, int(found["minute"]), int(found["second"] or 0), microsecond, zone)
     return datetime.combine(_numbered_day(found["day"], day_first) or _day(found["day"]), clock)
 
 

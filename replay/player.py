@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ..connectors.events import Event
 from ..connectors.filebeat import end_marker, write_event
-from ..connectors.recording import Recording
+from ..connectors.recording import Recording, batched
 from ..schema.errors import ServerError
 from ..schema.limits import WINDOW_NS
 from ..schema.messages import End, JoinOutput, PacketBatch, PacketInput
@@ -199,5 +199,5 @@ def _event_slices(
 ) -> Iterator[tuple[int, list[Event]]]:
     shifted = (replace(e, time_ns=e.time_ns + shift_ns) for e in events) if shift_ns else events
     for _, in_step in groupby(shifted, lambda event: event.time_ns // step_ns):
-        while batch := list(islice(in_step, _MOST_EVENTS)):
+        for batch in batched(in_step, _MOST_EVENTS):
             yield batch[-1].time_ns, batch

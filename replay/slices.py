@@ -78,24 +78,11 @@ def _fitting(
     piece = PacketBatch(batch.packets[start:stop])
     if len(frames):
         piece.publishes = batch.publishes.take((start <= frames) & (frames < stop))
-    if _size(piece) <= MAX_MESSAGE_BYTES:
+    if stop - start == 1 or _size(piece) <= MAX_MESSAGE_BYTES:
         yield piece
-    elif stop - start > 1:
+    else:
         yield from _fitting(batch, frames, start, (start + stop) // 2)
         yield from _fitting(batch, frames, (start + stop) // 2, stop)
-    else:
-        yield from _fitting_publishes(piece)
-
-
-def _fitting_publishes(piece: PacketBatch) -> Iterator[PacketBatch]:
-    """One frame can complete thousands of publishes."""
-    starts = np.flatnonzero(piece.publishes.rows["position"] == 0)
-    if _size(piece) <= MAX_MESSAGE_BYTES or len(starts) < 2:
-        yield piece
-        return
-    middle = int(starts[len(starts) // 2])
-    yield from _fitting_publishes(PacketBatch(piece.packets, piece.publishes.take(slice(middle))))
-    yield from _fitting_publishes(PacketBatch(publishes=piece.publishes.take(slice(middle, None))))
 
 
 def _size(piece: PacketBatch) -> int:
