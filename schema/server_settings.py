@@ -43,7 +43,7 @@ class Credentials(Section):
 
 
 class KafkaSettings(Credentials):
-    bootstrap_servers: str = Field("localhost:9092", pattern=r"^[^/@]+$")
+    bootstrap_servers: str = Field(default="localhost:9092", pattern=r"^[^/@]+$")
     """Brokers, as `host:port` separated by commas."""
     tls: bool = False
     """Connect over verified TLS. `ca_file` and `certificate_file` imply it."""
@@ -51,11 +51,11 @@ class KafkaSettings(Credentials):
     """How `username` logs in."""
     topic_prefix: TopicName = "cpsnet"
     """Starts the names of our topics and consumer groups."""
-    replication_factor: int | None = Field(None, ge=1)
+    replication_factor: int | None = Field(default=None, ge=1)
     """For the topics that `cpsnet setup` creates; by default 3, or every broker if fewer."""
-    retention_hours: int = Field(72, ge=1)
+    retention_hours: int = Field(default=72, ge=1)
     """How long those topics keep their messages, and so how long a service may be away."""
-    session_timeout_s: float = Field(30, ge=1, le=300)
+    session_timeout_s: float = Field(default=30, ge=1, le=300)
     """How long a dead worker keeps its partitions."""
 
 
@@ -66,7 +66,7 @@ class ElasticsearchSettings(Credentials):
     """An API key in its encoded form, instead of a username."""
     api_key_file: FilePath | None = None
     """A file that holds the API key."""
-    index_prefix: str = Field("cpsnet", pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")
+    index_prefix: str = Field(default="cpsnet", pattern=r"^[a-z0-9][a-z0-9._-]{0,99}$")
     """Starts the names of our indices and templates."""
 
     @field_validator("url")
@@ -93,15 +93,15 @@ class FilebeatSettings(Section):
 
 
 class ServiceSettings(Section):
-    feed_silence_s: float = Field(60, ge=1)
+    feed_silence_s: float = Field(default=60, ge=1)
     """How long an input may be silent before its feed counts as down."""
-    checkpoint_interval_s: float = Field(15, gt=0)
+    checkpoint_interval_s: float = Field(default=15, gt=0)
     """How often state is saved, and so how much work a crash repeats."""
-    stall_s: float = Field(180, ge=1)
+    stall_s: float = Field(default=180, ge=1)
     """How long a worker may make no progress before it fails its liveness probe."""
     host: str = "127.0.0.1"
     """Where `/metrics`, `/livez` and `/readyz` listen."""
-    port: int = Field(0, ge=0, le=65535)
+    port: int = Field(default=0, ge=0, le=65535)
     """Their port. Zero takes a free one, which the log names."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least that is logged."""

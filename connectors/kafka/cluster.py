@@ -1,7 +1,8 @@
 """Creates our topics, and checks that they are as the services need them."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -22,10 +23,7 @@ def partition_counts(
     """Zero for a topic that does not exist."""
     counts = {}
     for topic in topics:
-        try:
-            found = client.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
-        except KafkaException as error:
-            raise refusal(f"describe {topic}", error) from error
+        found = client.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
         if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise ServerError(f"Kafka denies us the topic {topic}; grant our user access to it")
         counts[topic] = len(found.partitions)
@@ -36,7 +34,10 @@ def refusal(action: str, error: KafkaException) -> ServerError:
     return ServerError(f"Kafka could not {action}: {error.args[0].str()}")
 
 
-def require_layout(topics: Topics, counts: Mapping[str, int]) -> None:
+def require_layout(client: Producer, topics: Topics) -> dict[str, int]:
+    """The partition counts of our topics, if the services can work with them."""
+    with _explained("describe our topics"):
+        counts = partition_counts(client, topics.ours)
     if missing := [topic for topic in topics.ours if not counts[topic]]:
         raise ServerError(f"Kafka has no topic {missing[0]}; run `cpsnet setup`")
     fewest = min(topics.by_site, key=counts.__getitem__)
@@ -51,8 +52,18 @@ def require_layout(topics: Topics, counts: Mapping[str, int]) -> None:
             f"{fewest} has {counts[fewest]} partitions, but the sites need {topics.partitions}; "
             "run `cpsnet setup`"
         )
+    return counts
 
 
+@contextmanager
+def _explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise refusal(action, error) from error
+
+
+@_explained("describe our topics")
 def create_topics(settings: Settings) -> list[str]:
     """Creates what is missing and adds partitions for new sites. Says what it changed."""
     topics = Topics(settings)
@@ -73,10 +84,8 @@ def create_topics(settings: Settings) -> list[str]:
             done = admin.create_partitions([NewPartitions(topic, partitions)])
         else:
             continue
-        try:
+        with _explained(f"create {topic}"):
             done[topic].result()
-        except KafkaException as error:
-            raise refusal(f"create {topic}", error) from error
         changes.append(f"{'grew' if counts[topic] else 'created'} topic {topic}")
 
     # Brokers hear of a change a moment after the controller has made it.

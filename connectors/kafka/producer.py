@@ -16,7 +16,7 @@ from ...schema.errors import ServerError
 from ...schema.messages import Message, PacketInput, ReadingInput
 from ...schema.settings import Settings
 from .clients import connect
-from .cluster import partition_counts, require_layout
+from .cluster import require_layout
 from .parts import PART_BYTES, split
 from .topics import Topics
 
@@ -43,8 +43,7 @@ class Producer:
         self._failure: str | None = None
         options = _OPTIONS | {"on_delivery": self._on_delivery}
         self._client = connect(confluent_kafka.Producer, settings.kafka, options)
-        self.partition_counts = partition_counts(self._client, self.topics.ours)
-        require_layout(self.topics, self.partition_counts)
+        self.partition_counts = require_layout(self._client, self.topics)
 
     def __enter__(self) -> Self:
         return self
