@@ -30,6 +30,7 @@ def ip_text(high: int, low: int) -> str:
     return str(address.ipv4_mapped or address)
 
 
+@lru_cache(maxsize=1 << 16)
 def ip_words(address: str | IPv4Address | IPv6Address) -> tuple[int, int]:
     """The inverse of `ip_text`."""
     if address == "":

@@ -13,7 +13,7 @@ from ...schema.addresses import GROUP_MAC_BIT
 from ...schema.packets import ARP_REQUEST, HAS_IP, HAS_TCP, HAS_UDP, IS_ARP, PACKET
 from ...schema.windows import NO_DEVICE
 from .distinct import CONVERSATIONS, IPS, MACS, PORTS, SETS, Sets, add, needs_room, place_of
-from .kernels import Records, inlined, is_host_address, is_private, kernel, mix, wide
+from .kernels import Records, inlined, is_host_address, is_private, kernel, mix, unsigned, wide
 from .services import PORT_CLASSES, goes_to_server, protocol_code
 from .survey import Lookup, device_of_ip, device_of_mac, has_macs, was_routed
 from .totals import GROUP, add_group, begin_measuring, measure
@@ -21,8 +21,8 @@ from .totals import GROUP, add_group, begin_measuring, measure
 SERVING = 1 << 24
 """A service is `SERVING | ip_protocol << 16 | server_port`; the bit is for the server's side."""
 
-_MOST_GROUPS = 1 << 13
-_SLOTS = 4 * _MOST_GROUPS
+_MOST_GROUPS = 1 << 16
+_SLOTS = 2 * _MOST_GROUPS
 _MEMBERS_PER_PACKET = 32
 
 
@@ -37,7 +37,7 @@ class Groups(NamedTuple):
         return Groups(
             np.zeros(_MOST_GROUPS, GROUP),
             np.zeros(_MOST_GROUPS, PACKET),
-            np.zeros(_SLOTS, np.int16),
+            np.zeros(_SLOTS, np.int32),
             np.zeros(1, np.int64),
         )
 
@@ -126,11 +126,11 @@ def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
         (wide(0), wide(packet.src_port)),
         (wide(0), wide(packet.dst_port)),
     )
-    for which in range(len(values)):
-        if changes >> which & 1:
-            high, low = values[which]
-            for party in range(group.parties):
-                add(sets, group.ends[group.party_ends[party]] * SETS + which, high, low)
+    for party in range(group.parties):
+        first_set = group.ends[unsigned(group.party_ends[party])] * SETS
+        for which, (high, low) in enumerate(values):
+            if changes >> which & 1:
+                add(sets, first_set + which, high, low)
 
 
 @inlined
@@ -147,7 +147,7 @@ def _end_run(sets: Sets, group: Any, packet: Any) -> None:
         if place >= 0:
             far = 2 if end < 2 else 0
             peer = ends[far] if ends[far + 1] == NO_DEVICE else ends[far + 1]
-            conversation = sets.members[place]
+            conversation = sets.members[unsigned(place)]
             conversation.packets += group.run
             conversation.peer = max(conversation.peer, peer)
     group.run = 0
@@ -172,9 +172,10 @@ def accumulate(
     packets: np.ndarray, gaps_ns: np.ndarray, lookup: Lookup, cache: Groups, sets: Sets
 ) -> int:
     """Returns how many packets it took before the groups had to end, or `sets` needed room."""
+    changes = -1
     for at in range(len(packets)):
         used = cache.used[0]
-        if is_full(cache) or needs_room(sets, 4 * used + _MEMBERS_PER_PACKET):
+        if changes and (is_full(cache) or needs_room(sets, 4 * used + _MEMBERS_PER_PACKET)):
             return at
         packet = packets[at]
         src_high, src_low = packet.src_ip_high, packet.src_ip_low
@@ -207,12 +208,14 @@ def accumulate(
         what = _pack(_pack(what, self_addressed, 1), broadcast, 1)
 
         slot = mix(who, what) & (_SLOTS - 1)
-        place = cache.slots[slot] - 1
-        while place >= 0 and (cache.groups[place].who != who or cache.groups[place].what != what):
+        place = unsigned(cache.slots[slot] - 1)
+        while cache.slots[slot] and (
+            cache.groups[place].who != who or cache.groups[place].what != what
+        ):
             slot = (slot + 1) & (_SLOTS - 1)
-            place = cache.slots[slot] - 1
-        if place < 0:
-            place, changes = used, -1
+            place = unsigned(cache.slots[slot] - 1)
+        if not cache.slots[slot]:
+            place, changes = unsigned(used), -1
             cache.slots[slot] = cache.used[0] = used + 1
             group = cache.groups[place]
             group.who, group.what, group.slot, group.service = who, what, slot, service
@@ -224,7 +227,7 @@ def accumulate(
             changes = _changes(packet, before)
             if changes & 3 << IPS or service != group.service:
                 _end_run(sets, group, before)
-                group.service = service
+                group.service, changes = service, changes | 1 << CONVERSATIONS
         if changes:
             cache.latest[place] = packet
             _note_values(sets, group, packet, changes)

@@ -36,9 +36,11 @@ class Judgement(NamedTuple):
 
     def accepted(self, tally: Tally, counted: np.ndarray | bool = True) -> np.ndarray:
         """Marks the records that have a window, and tallies the others."""
-        for verdict, reason in ((LATE, Reason.LATE), (STRAY, Reason.STRAY_TIME)):
-            tally.put_aside(reason, int(np.count_nonzero((self.windows == verdict) & counted)))
-        return self.windows > STRAY
+        accepted = self.windows > STRAY
+        if not accepted.all():
+            for verdict, reason in ((LATE, Reason.LATE), (STRAY, Reason.STRAY_TIME)):
+                tally.put_aside(reason, int(np.count_nonzero((self.windows == verdict) & counted)))
+        return accepted
 
 
 class Clock(Struct):

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...schema.limits import MAX_LISTED_VALUES
-from .kernels import Records, inlined, kernel, mix
+from .kernels import Records, inlined, kernel, mix, unsigned
 
 # A device's sets. A source set is even, and its destination set follows it.
 IPS, MACS, PORTS, CONVERSATIONS = 0, 2, 4, 6
@@ -101,14 +101,14 @@ def needs_room(sets: Sets, members: int) -> bool:
 
 @inlined
 def _slot(sets: Sets, which: int, high: int, low: int, service: int) -> int:
-    last = len(sets.slots) - 1
-    slot = mix(high + (which << 32) + service, low) & last
+    last = unsigned(len(sets.slots) - 1)
+    slot = unsigned(mix(high + (which << 32) + service, low)) & last
     while sets.slots[slot]:
-        member = sets.members[sets.slots[slot] - 1]
+        member = sets.members[unsigned(sets.slots[slot] - 1)]
         same = member.low == low and member.set == which and member.service == service
         if same and member.high == high:
             break
-        slot = (slot + 1) & last
+        slot = (slot + unsigned(1)) & last
     return slot
 
 
@@ -133,12 +133,13 @@ def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
     hashed = mix(high, low)
     register = hashed & (_REGISTERS - 1)
     rank = trailing_zeros((hashed >> _REGISTER_BITS) | 1 << 48) + 1  # pyright: ignore
-    sets.sketches[sketch, register] = max(sets.sketches[sketch, register], rank)
+    row = unsigned(sketch)
+    sets.sketches[row, register] = max(sets.sketches[row, register], rank)
 
 
 @inlined
 def add(sets: Sets, which: int, high: int, low: int) -> None:
-    state = sets.sets[which]
+    state = sets.sets[unsigned(which)]
     if not state.sketch:
         if place_of(sets, which, high, low, 0) >= 0 or sets.used[_SKETCHES] == len(sets.sketches):
             return

@@ -25,6 +25,9 @@ else:
 wide: Callable[[Any], int] = cast(Any, np.int64)
 """Numba keeps a narrow unsigned field unsigned, and mixing that with int64 gives a float."""
 
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
+"""An index that cannot be negative spares each access a check for counting from the end."""
+
 
 def kernel(function: Function) -> Function:
     """Compiled, cached on disk, and called from Python."""
@@ -58,10 +61,10 @@ def address_table(capacity: int) -> np.ndarray:
 @inlined
 def slot_of(table: np.ndarray, high: int, low: int) -> int:
     """Where the address is, or would go."""
-    last = len(table) - 1
-    slot = (((high + low) * 0x5851F42D4C957F2D) >> 40) & last
+    last = unsigned(len(table) - 1)
+    slot = unsigned(((high + low) * 0x5851F42D4C957F2D) >> 40) & last
     while table[slot, VALUE] != VACANT and (table[slot, LOW] != low or table[slot, HIGH] != high):
-        slot = (slot + 1) & last
+        slot = (slot + unsigned(1)) & last
     return slot
 
 

@@ -22,6 +22,7 @@ from .conversations import KnownConversations
 from .cyber import Piece, Traffic
 from .directory import Directory
 from .held_readings import HeldReadings
+from .kernels import kernel
 from .timeline import Timeline
 
 STRETCH_PACKETS = 1 << 17
@@ -113,8 +114,8 @@ class PacketFeed(Struct):
             packets, times_ns, windows = packets.take(kept), times_ns[kept], windows[kept]
         if not len(packets):
             return
-        gaps_ns = np.diff(times_ns, prepend=self.previous_ns)
-        gaps_ns[np.abs(gaps_ns) > HISTORY_WINDOWS * WINDOW_NS] = 0  # a new beginning
+        gaps_ns = np.empty_like(times_ns)
+        _measure_gaps(times_ns, self.previous_ns, gaps_ns)
         self.previous_ns = int(times_ns[-1])
         if (windows[1:] < windows[:-1]).any():
             order = np.argsort(windows, kind="stable")
@@ -189,3 +190,11 @@ class PacketFeed(Struct):
                     self.publishes.release(window),
                 )
             )
+
+
+@kernel
+def _measure_gaps(times_ns: np.ndarray, previous_ns: int, gaps_ns: np.ndarray) -> None:
+    """A frame after a jumped gap starts afresh, like a capture's first."""
+    for at in range(len(times_ns)):
+        gap_ns, previous_ns = times_ns[at] - previous_ns, times_ns[at]
+        gaps_ns[at] = gap_ns if abs(gap_ns) <= HISTORY_WINDOWS * WINDOW_NS else 0

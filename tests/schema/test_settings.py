@@ -1,0 +1,42 @@
+import pytest
+
+from cpsnet.schema.errors import InputError
+from cpsnet.schema.inventory import topic_matches
+from cpsnet.schema.settings import load_settings
+
+
+def test_flags_win_over_variables_which_win_over_the_file(tmp_path, monkeypatch):
+    config = tmp_path / "cpsnet.toml"
+    config.write_bytes(
+        b'\xef\xbb\xbf[kafka]\r\nbootstrap_servers = "file:1"\r\n[service]\r\nfeed_silence_s = 7\r\n'
+    )
+    assert load_settings(config).kafka.bootstrap_servers == "file:1"
+    monkeypatch.setenv("CPSNET_KAFKA__BOOTSTRAP_SERVERS", "variable:1")
+    assert (
+        load_settings(config, kafka={"bootstrap_servers": None}).kafka.bootstrap_servers
+        == "variable:1"
+    )
+    settings = load_settings(config, kafka={"bootstrap_servers": "flag:1"})
+    assert (settings.kafka.bootstrap_servers, settings.service.feed_silence_s) == ("flag:1", 7)
+
+
+def test_a_misspelt_key_is_named_and_its_value_is_not(tmp_path):
+    config = tmp_path / "cpsnet.toml"
+    config.write_text('[kafka]\npasword = "hunter2"\n')
+    with pytest.raises(InputError, match=r"kafka\.pasword") as caught:
+        load_settings(config)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("topic_filter", "topic", "matches"),
+    [
+        ("a/+/c", "a/b/c", True),
+        ("a/+", "a/b/c", False),
+        ("a/#", "a", True),
+        ("a/#", "ab/c", False),
+        ("#", "$SYS/load", False),
+    ],
+)
+def test_topic_filters_follow_mqtt(topic_filter, topic, matches):
+    assert topic_matches(topic_filter, topic) is matches
