@@ -9,6 +9,6 @@ the chunks are cut.
 
 from .container import is_capture
 from .merge import first_time_ns
-from .reader import read_captures
+from .reader import compile_kernels, read_captures, read_pipe
 
-__all__ = ["first_time_ns", "is_capture", "read_captures"]
+__all__ = ["compile_kernels", "first_time_ns", "is_capture", "read_captures", "read_pipe"]

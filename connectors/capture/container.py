@@ -1,6 +1,6 @@
 """One capture file or pipe, read in chunks of whole frames that all have a time."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from io import BufferedIOBase
 from typing import cast
@@ -19,6 +19,8 @@ _SMALLEST_RECORD_BYTES = 16
 _MAX_UNTIMED_FRAMES = 64  # that wait for the file's first timestamp
 
 FrameChunks = Generator[Frames, None, None]
+OnIdle = Callable[[bool], None]
+"""Told True when every byte so far has been yielded, and False when the next one arrives."""
 
 
 def is_capture(head: bytes) -> bool:
@@ -28,8 +30,10 @@ def is_capture(head: bytes) -> bool:
     )
 
 
-def read_frames(source: Source, chunk_bytes: int) -> FrameChunks:
-    with closing(_scan(source, chunk_bytes)) as chunks:
+def read_frames(
+    source: Source, chunk_bytes: int, on_idle: OnIdle = lambda idle: None
+) -> FrameChunks:
+    with closing(_scan(source, chunk_bytes, on_idle)) as chunks:
         yield from _timed(chunks)
 
 
@@ -59,12 +63,19 @@ class _Buffer:
         enough = self._start + wanted if self._is_pipe else len(self._store)
         while self._end < enough and not self._ended:
             try:
-                arrived = self._stream.readinto1(self._store[self._end :].data)
+                arrived = self._read_into(self._store[self._end :].data)
             except (EOFError, InputError) as fault:
                 arrived, self.fault = 0, fault
             self._end += arrived
             self._ended = not arrived
         return len(self.data) >= wanted
+
+    def _read_into(self, room: memoryview) -> int:
+        if not self._is_pipe:
+            return self._stream.readinto1(room)
+        arrived = self._stream.read1(len(room))  # `readinto1` may wait with bytes in hand
+        room[: len(arrived)] = arrived
+        return len(arrived)
 
     def skip(self, count: int) -> bool:
         """False if the stream ends first."""
@@ -74,7 +85,7 @@ class _Buffer:
         return not count
 
 
-def _scan(source: Source, chunk_bytes: int) -> FrameChunks:
+def _scan(source: Source, chunk_bytes: int, on_idle: OnIdle) -> FrameChunks:
     with source.open() as stream:
         buffer = _Buffer(cast(BufferedIOBase, stream), chunk_bytes, source.is_pipe)
         buffer.holds(_HEAD_BYTES)
@@ -90,12 +101,16 @@ def _scan(source: Source, chunk_bytes: int) -> FrameChunks:
                     min(len(data) // _SMALLEST_RECORD_BYTES + 1, _FRAMES_PER_CHUNK), FRAME
                 )
                 scanned = layout.scan(data, room)
-                frames_read += len(scanned.index) + scanned.oversized_frames
+                frames_read += len(scanned.table) + scanned.oversized_frames
                 whole, wanted = buffer.skip(scanned.end), max(scanned.wanted_bytes, 1)
                 tally = Tally()
                 count_aside(tally, Reason.OVERSIZED, scanned.oversized_frames and whole)
-                if len(scanned.index) or tally.packets:
-                    yield Frames(data, scanned.index, tally)
+                if len(scanned.table) or tally.packets:
+                    yield Frames(data, scanned.table, tally)
+                if source.is_pipe and not len(buffer.data):
+                    on_idle(True)
+                    buffer.holds(1)
+                    on_idle(False)
         except DamageError as error:
             raise InputError(
                 f"{source.name}: cannot be read past byte {buffer.offset:,}, where frame "
@@ -113,24 +128,24 @@ def _timed(chunks: Iterator[Frames]) -> Iterator[Frames]:
     """A frame with no time takes that of the one before it, or else the file's first."""
     latest_ns = NO_TIME
     waiting = Frames.none(Tally())
-    for data, index, tally in chunks:
-        if len(index) and index["time_ns"].min() == NO_TIME:
-            times = np.append(latest_ns, index["time_ns"])
+    for data, table, tally in chunks:
+        if len(table) and table["time_ns"].min() == NO_TIME:
+            times = np.append(latest_ns, table["time_ns"])
             timed = np.maximum.accumulate(np.arange(len(times)) * (times != NO_TIME))
-            index["time_ns"] = times[timed[1:]]
-            untimed = int(np.count_nonzero(index["time_ns"] == NO_TIME))
-            kept = min(untimed, _MAX_UNTIMED_FRAMES - len(waiting.index))
+            table["time_ns"] = times[timed[1:]]
+            untimed = int(np.count_nonzero(table["time_ns"] == NO_TIME))
+            kept = min(untimed, _MAX_UNTIMED_FRAMES - len(waiting.table))
             count_aside(tally, Reason.NO_TIME, untimed - kept)
             if kept:
-                waiting = Frames.concatenate([waiting, Frames(data, index[:kept], Tally())])
-            index = index[untimed:]
-        if len(index):
-            latest_ns = index["time_ns"][-1]
-            if len(waiting.index):
-                waiting.index["time_ns"] = index["time_ns"][0]
+                waiting = Frames.concatenate([waiting, Frames(data, table[:kept], Tally())])
+            table = table[untimed:]
+        if len(table):
+            latest_ns = table["time_ns"][-1]
+            if len(waiting.table):
+                waiting.table["time_ns"] = table["time_ns"][0]
                 yield waiting
                 waiting = Frames.none(Tally())
-        yield Frames(data, index, tally)
-    if len(waiting.index):
-        count_aside(waiting.tally, Reason.NO_TIME, len(waiting.index))
+        yield Frames(data, table, tally)
+    if len(waiting.table):
+        count_aside(waiting.tally, Reason.NO_TIME, len(waiting.table))
         yield Frames.none(waiting.tally)

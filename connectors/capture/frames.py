@@ -24,7 +24,7 @@ NO_TIME = -1
 
 class Frames(NamedTuple):
     data: np.ndarray
-    index: np.ndarray  # of FRAME
+    table: np.ndarray  # of FRAME
     tally: Tally  # what was set aside among them
 
     @staticmethod
@@ -34,23 +34,23 @@ class Frames(NamedTuple):
     @staticmethod
     def concatenate(parts: Sequence["Frames"]) -> "Frames":
         """A copy of all the frames, in order. Those of each part must lie in its data in order."""
-        index = join_records([part.index for part in parts], FRAME)
+        table = join_records([part.table for part in parts], FRAME)
         spans, tally = [np.empty(0, np.uint8)], Tally()
         count = size = 0
         for part in parts:
             tally.add(part.tally)
-            if len(part.index):
-                first, last = part.index[0], part.index[-1]
+            if len(part.table):
+                first, last = part.table[0], part.table[-1]
                 spans.append(part.data[first["start"] : last["start"] + last["captured_bytes"]])
-                index["start"][count : count + len(part.index)] += size - first["start"]
-                count, size = count + len(part.index), size + len(spans[-1])
-        return Frames(np.concatenate(spans), index, tally)
+                table["start"][count : count + len(part.table)] += size - first["start"]
+                count, size = count + len(part.table), size + len(spans[-1])
+        return Frames(np.concatenate(spans), table, tally)
 
 
 class Scanned(NamedTuple):
     """How far a format got in the bytes at hand."""
 
-    index: np.ndarray  # of FRAME
+    table: np.ndarray  # of FRAME
     end: int  # past the bytes at hand, if a record that is passed over goes on beyond them
     wanted_bytes: int = 0  # from `end`, before scanning again is of use
     oversized_frames: int = 0

@@ -27,9 +27,6 @@ def first_time_ns(source: Source) -> int | None:
 
 
 def merged_frames(sources: Sequence[Source], chunk_bytes: int) -> FrameChunks:
-    if len(sources) == 1:
-        yield from read_frames(sources[0], chunk_bytes)
-        return
     # Ties go by name, so that the order of the arguments does not matter.
     starts = [(None if source.is_pipe else first_time_ns(source), source) for source in sources]
     unopened = deque(
@@ -71,9 +68,9 @@ class _OpenFile:
 
     def take(self, until_ns: int, inclusive: bool) -> tuple[Frames, np.ndarray]:
         count = np.searchsorted(self.due_ns, until_ns, "right" if inclusive else "left")
-        data, index, _ = self._frames
-        taken = Frames(data, index[:count], Tally()), self.due_ns[:count]
-        self._frames, self.due_ns = Frames(data, index[count:], Tally()), self.due_ns[count:]
+        data, table, _ = self._frames
+        taken = Frames(data, table[:count], Tally()), self.due_ns[:count]
+        self._frames, self.due_ns = Frames(data, table[count:], Tally()), self.due_ns[count:]
         return taken
 
 
@@ -84,9 +81,9 @@ def _interleaved(files: list[_OpenFile], until_ns: int, inclusive_files: int) ->
     if len(taken) == 1:
         yield taken[0][0]
     elif taken:
-        data, index, tally = Frames.concatenate([frames for frames, _ in taken])
+        data, table, tally = Frames.concatenate([frames for frames, _ in taken])
         order = np.argsort(np.concatenate([due_ns for _, due_ns in taken]), kind="stable")
-        yield Frames(data, index.take(order), tally)
+        yield Frames(data, table.take(order), tally)
 
 
 def _with_due_times(chunks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray]]:
@@ -95,7 +92,7 @@ def _with_due_times(chunks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarr
 
     def due(frames: Frames, next_ns: int) -> tuple[Frames, np.ndarray]:
         nonlocal floor_ns
-        times = frames.index["time_ns"]
+        times = frames.table["time_ns"]
         due_ns = np.maximum.accumulate(np.minimum(times, np.append(times[1:], next_ns)))
         due_ns = due_ns.clip(min=floor_ns)
         floor_ns = due_ns[-1]
@@ -104,15 +101,15 @@ def _with_due_times(chunks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarr
     fault = None
     try:
         for frames in chunks:
-            if not len(frames.index):
+            if not len(frames.table):
                 yield frames, np.empty(0, np.int64)
                 continue
             if held:
-                yield due(held, frames.index["time_ns"][0])
+                yield due(held, frames.table["time_ns"][0])
             held = frames
     except InputError as error:
         fault = error
     if held:
-        yield due(held, held.index["time_ns"][-1])
+        yield due(held, held.table["time_ns"][-1])
     if fault:
         raise fault

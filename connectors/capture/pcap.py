@@ -1,4 +1,4 @@
-"""The classic pcap format: one file header, then a small header before each frame."""
+"""The classic pcap format: a file header, then a small header before each frame."""
 
 import numpy as np
 
@@ -12,24 +12,26 @@ _LONGEST_REAL_FRAME = 1 << 28  # a longer one is damage, not a frame to pass ove
 
 # The magic number gives nanoseconds per tick and the size of a frame's header.
 _DIALECTS = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
-_OWN_ORDER_MAGICS = tuple(_DIALECTS)  # as times, they are three seconds of 2055
 MAGICS = frozenset(magic.to_bytes(4, order) for magic in _DIALECTS for order in ("big", "little"))
+_MAGIC_SECONDS = tuple(_DIALECTS)  # in 2055; where `cat` has joined files, they are a file header
 
 
 class Pcap:
     def __init__(self) -> None:
-        self._layout: tuple[bool, int, int, int] | None = None
+        self._layout = False, 0, 16, 0  # byte order, dialect, link type
+        self._has_begun = False
 
     def scan(self, data: Bytes, room: np.ndarray) -> Scanned:
         """Indexes the whole frames that `data` begins with, as far as `room` goes."""
-        if self._layout is None:
-            return self._file_header(data, room)
-        count, end = _index_frames(data, room, *self._layout)
+        count, end = _index_frames(data, room if self._has_begun else room[:0], *self._layout)
         big_endian, _, header_bytes, _ = self._layout
-        if count or len(data) < header_bytes:
-            return Scanned(room[:count], end, header_bytes)
-        if int.from_bytes(data[:4], "big" if big_endian else "little") in _DIALECTS:
-            return self._file_header(data, room)  # of the next file, as `cat` or `zcat` joins them
+        if count:
+            return Scanned(room[:count], end)
+        seconds = int.from_bytes(data[:4].tobytes(), "big" if big_endian else "little")
+        if not self._has_begun or seconds in _MAGIC_SECONDS:
+            return self._file_header(data, room)
+        if len(data) < header_bytes:
+            return Scanned(room[:0], 0, header_bytes)
         captured, wire = data[_CAPTURED : _WIRE + 4].view(">u4" if big_endian else "<u4").tolist()
         if captured <= MAX_RECORD_BYTES:
             return Scanned(room[:0], 0, header_bytes + captured)
@@ -43,6 +45,7 @@ class Pcap:
         big_endian = bool(data[0] == 0xA1)
         magic, *_, link = data[:_FILE_HEADER_BYTES].view(">u4" if big_endian else "<u4").tolist()
         self._layout = big_endian, *_DIALECTS[magic], link & 0xFFFF  # the rest describes the FCS
+        self._has_begun = True
         return Scanned(room[:0], _FILE_HEADER_BYTES)
 
 
@@ -55,7 +58,7 @@ def _index_frames(
         seconds = u32(data, at + _SECONDS, big_endian)
         captured = u32(data, at + _CAPTURED, big_endian)
         end = at + header_bytes + captured
-        if captured > MAX_RECORD_BYTES or end > len(data) or seconds in _OWN_ORDER_MAGICS:
+        if captured > MAX_RECORD_BYTES or end > len(data) or seconds in _MAGIC_SECONDS:
             break
         frame = room[count]
         frame["time_ns"] = seconds * SECOND_NS + u32(data, at + _FRACTION, big_endian) * tick_ns

@@ -44,8 +44,10 @@ class Pcapng:
         """Indexes the whole frames that `data` begins with, as far as `room` goes."""
         interfaces = self._interfaces[: self._interface_count]
         count, end = _index_frames(data, room, self._order == ">", interfaces)
-        if end or len(data) < _EMPTY_BLOCK_BYTES:
-            return Scanned(room[:count], end, _EMPTY_BLOCK_BYTES)
+        if end:
+            return Scanned(room[:count], end)
+        if len(data) < _EMPTY_BLOCK_BYTES:
+            return Scanned(room[:0], 0, _EMPTY_BLOCK_BYTES)
         return self._unusual_block(data, room[:0])
 
     def _unusual_block(self, data: Bytes, no_frames: np.ndarray) -> Scanned:

@@ -26,7 +26,7 @@ def read_segments(data: Bytes, segments: np.ndarray, packets: np.ndarray, state:
         if state.publish_count >= PUBLISHES_MARK or state.text_bytes >= TEXT_MARK:
             return number
         segment = segments[number]
-        packet = packets[segment["packet"]]
+        packet: Record = packets[segment["packet"]]
         size = min(segment["captured_bytes"], MAX_SEGMENT_BYTES)
         payload = data[segment["start"] : segment["start"] + size]
         if connect_version(payload):

@@ -64,7 +64,7 @@ def connect_version(data: Bytes) -> int:
 
 @step
 def begins_message(data: Bytes) -> bool:
-    """Whether bytes from somewhere in a stream are, beyond reasonable doubt, a chain of messages."""
+    """Whether bytes from within a stream are, beyond reasonable doubt, a chain of messages."""
     at = 0
     while at < len(data):
         header_bytes, size = fixed_header(data[at:])
