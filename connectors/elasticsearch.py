@@ -145,7 +145,7 @@ class SearchServer:
         return Written(deferred, rejected, trouble)
 
     def _lines(self, documents: Sequence[Document]) -> bytes:
-        # Detection rules go by arrival. A quote inside a JSON string is escaped, so this is the key.
+        # Detection rules go by arrival. Quotes in JSON strings are escaped, so this is the key.
         key = b'"event":{'
         stamped = key + b'"ingested":"%s",' % date_text(time.time_ns()).encode()
         lines = []

@@ -41,6 +41,7 @@ class Producer:
         self._servers = settings.kafka.bootstrap_servers
         self._patience_s = patience_s
         self._failure: str | None = None
+        self.sent_bytes = 0
         options = _OPTIONS | {"on_delivery": self._on_delivery}
         self._client = connect(confluent_kafka.Producer, settings.kafka, options)
         self.partition_counts = require_layout(self._client, self.topics)
@@ -80,6 +81,7 @@ class Producer:
 
         if not queued():
             self._wait_until(queued)
+        self.sent_bytes += len(value or b"")
         self._client.poll(0)
         self._raise_failure()
 
