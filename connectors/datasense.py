@@ -12,7 +12,7 @@ from ..schema.inventory import Inventory
 from .files import Source, find_sources
 from .sheets import Sheet
 
-PARTS: dict[str, Literal["target", "attacker", "relay"]] = {
+_PARTS: dict[str, Literal["target", "attacker", "relay"]] = {
     "target": "target",
     "attacker": "attacker",
     "relay": "relay",
@@ -130,11 +130,11 @@ def read_timeline(source: Source, zone: tzinfo | None) -> Timeline:
         start_ns, end_ns = (sheet.time(row.get(edge, ""), zone) for edge in ("start", "end"))
         if start_ns is None or end_ns is None or end_ns < start_ns:
             raise sheet.error("start and end must be times in order, as 2025-01-31T12:00:00Z")
-        if part not in PARTS:
-            raise sheet.error(f"the part {part[:40]!r} is none of {', '.join(PARTS)}")
+        if part not in _PARTS:
+            raise sheet.error(f"the part {part[:40]!r} is none of {', '.join(_PARTS)}")
         class_name = class_of(family, row.get("attack_name", "").lower())
         device, run = row.get("attack_target", ""), row.get("run") or stem
-        labels.append(Label(device, class_name, start_ns, end_ns, PARTS[part], run))
+        labels.append(Label(device, class_name, start_ns, end_ns, _PARTS[part], run))
     return timeline
 
 

@@ -52,6 +52,7 @@ class Recording:
     notes: list[str] = field(default_factory=list)
     """What the user should know about how the files were taken."""
     selection: Selection = field(default_factory=Selection)  # of a table's rows
+    _listing: bool = False
     _sorted_share: float = 0  # of the events or rows, handed out so far
 
     @cached_property
@@ -87,7 +88,9 @@ class Recording:
             next(same) for _, same in groupby(rows, lambda r: (r.start_ns, r.device, r.capture))
         )
 
-    def table_windows(self) -> Iterator[JoinOutput]:
+    def table_windows(self, listing: bool = False) -> Iterator[JoinOutput]:
+        """With `listing`, they keep all of the list columns, to be written out again."""
+        self._listing = listing
         return windows_of(self._hand_out(self._table), self.inventory, self._table.tally)
 
     def table_starts(self) -> Iterator[int]:
@@ -126,7 +129,7 @@ class Recording:
     @cached_property
     def _table(self) -> _Contents[TableRow]:
         def chosen(table: Source, tally: Tally) -> Iterator[TableRow]:
-            rows = read_table(table, self.zone, tally)
+            rows = read_table(table, self.zone, tally, self._listing)
             return (r for r in rows if self.selection.allows(r.class_name, r.capture, r.device))
 
         contents = _sorted(self.tables, chosen, TableRow)

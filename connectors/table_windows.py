@@ -5,13 +5,12 @@ from itertools import groupby
 
 import numpy as np
 
-from ..schema.classes import BENIGN, Label
+from ..schema.classes import BENIGN, UNKNOWN, Label
 from ..schema.inventory import Inventory
 from ..schema.limits import MAX_DEVICES, WINDOW_NS
 from ..schema.messages import JoinOutput
 from ..schema.tally import Reason, Tally
-from ..schema.windows import Device, FeedState, RunEnd, Window
-from .datasense import PARTS
+from ..schema.windows import LISTED, Device, FeedState, RunEnd, Window
 from .tables import TableRow
 
 
@@ -62,19 +61,14 @@ def _window(
     sequence: int, index: int, devices: list[Device], rows: Sequence[TableRow], tally: Tally
 ) -> Window:
     cyber, physical = np.stack([r.cyber for r in rows]), np.stack([r.physical for r in rows])
-    start_ns, end_ns = index * WINDOW_NS, (index + 1) * WINDOW_NS - 1
     truth = {
-        device.name: Label(
-            device.name,
-            row.class_name,
-            start_ns,
-            end_ns,
-            PARTS.get(row.part, "target"),
-            row.capture,
-        )
+        device.name: _label(device.name, row, index)
         for device, row in zip(devices, rows, strict=True)
-        if row.class_name not in ("", BENIGN)
+        if row.class_name != BENIGN
     }
+    listed = np.frombuffer(bytearray().join(row.packed_lists for row in rows), LISTED)
+    lengths = [len(row.packed_lists) // LISTED.itemsize for row in rows]
+    listed["device"] = np.repeat(np.arange(len(rows)), lengths)
     return Window(
         sequence=sequence,
         index=index,
@@ -83,9 +77,18 @@ def _window(
         devices=devices,
         cyber=cyber,
         physical=physical,
+        listed=listed,
         truth=truth if any(row.class_name for row in rows) else None,
         tally=tally,
     )
+
+
+def _label(name: str, row: TableRow, index: int) -> Label:
+    """Our tables leave an attacker's labels blank, and it must not pass for benign."""
+    times_ns = index * WINDOW_NS, (index + 1) * WINDOW_NS - 1
+    if row.class_name:
+        return Label(name, row.class_name, *times_ns, capture=row.capture)
+    return Label(name, UNKNOWN, *times_ns, "attacker")
 
 
 def _feed_state(vectors: np.ndarray) -> FeedState:

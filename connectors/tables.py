@@ -18,6 +18,7 @@ from ..schema.tally import Reason, Tally
 from .files import Source, temporary_copy
 from .inventory import parse_mac
 from .sheets import Sheet, heading_key
+from .table_lists import members_of, pack_lists
 from .times import AmbiguousError, parse_time
 
 _FEATURES = tuple(feature.name for feature in (*CYBER, *PHYSICAL))
@@ -26,8 +27,6 @@ _DESCRIPTIONS = (
     *("label_full", "label1", "label2", "label3", "label4"),
 )
 _COLUMNS = {name: name for name in (*_DESCRIPTIONS, *_FEATURES, *LIST_COLUMNS)}
-_MEMBER = re.compile(r"[\w:.-]+")
-_MOST_SENDERS = 16
 _SLACK_NS = SECOND_NS // 10
 
 Cells = Mapping[str, Any]
@@ -42,8 +41,8 @@ class TableRow(Struct, array_like=True, order=True, gc=False):
     class_name: str  # empty where the table has no labels
     mac: str
     ip: str
-    senders: list[str]  # the first few source addresses in its traffic, its own among them
-    packed: bytes
+    packed: bytes  # the cyber vector, then the physical one
+    packed_lists: bytes  # LISTED records
 
     @property
     def cyber(self) -> np.ndarray:
@@ -71,13 +70,18 @@ def length_fault(seconds: object) -> str:
     )
 
 
-def read_table(source: Source, zone: tzinfo | None, tally: Tally) -> Iterator[TableRow]:
-    """Its rows in the file's order. What the table lacks, and cannot imply, is NaN."""
+def read_table(
+    source: Source, zone: tzinfo | None, tally: Tally, listing: bool
+) -> Iterator[TableRow]:
+    """Its rows in the file's order. What the table lacks, and cannot imply, is NaN.
+
+    Without `listing`, of all the lists only the first few source addresses are kept.
+    """
     sheet = None if _is_parquet(source) else Sheet.find(source, _COLUMNS, _has_features)
     if sheet is None:
         for number, cells in enumerate(_parquet_rows(source), 1):
             try:
-                yield _row(cells, float, lambda cell: parse_time(cell, zone))
+                yield _row(cells, float, lambda cell: parse_time(cell, zone), listing)
             except (AmbiguousError, ValueError, TypeError) as error:
                 raise InputError(f"{source.name}: row {number:,}: {error}") from None
         return
@@ -87,7 +91,7 @@ def read_table(source: Source, zone: tzinfo | None, tally: Tally) -> Iterator[Ta
             tally.put_aside(Reason.CUT_SHORT)
             continue
         try:
-            yield _row(cells, sheet.number, lambda cell: sheet.time(cell, zone))
+            yield _row(cells, sheet.number, lambda cell: sheet.time(cell, zone), listing)
         except ValueError as error:
             raise sheet.error(error) from None
 
@@ -128,7 +132,7 @@ def _parquet_rows(source: Source) -> Iterator[Cells]:
 
 
 def _row(
-    cells: Cells, number: Callable[[Any], float], time: Callable[[Any], int | None]
+    cells: Cells, number: Callable[[Any], float], time: Callable[[Any], int | None], listing: bool
 ) -> TableRow:
     text = {name: str(cells.get(name) or "") for name in _DESCRIPTIONS}
     mac = parse_mac(text["device_mac"]) or ""
@@ -151,8 +155,8 @@ def _row(
         _class_name(text),
         mac,
         text["device_ip"],
-        (_members(cells, "network_ips_src") or [])[:_MOST_SENDERS],
         vector.tobytes(),
+        pack_lists(cells, listing),
     )
 
 
@@ -178,13 +182,6 @@ def _class_name(text: Mapping[str, str]) -> str:
     return family or (kind if kind in ("", BENIGN) else UNKNOWN)
 
 
-def _members(cells: Cells, column: str) -> list[str] | None:
-    cell = cells.get(column)
-    if isinstance(cell, list):
-        return [str(member) for member in cell]
-    return _MEMBER.findall(str(cell)) if cell else None
-
-
 def _derive(values: dict[str, float], cells: Cells) -> None:
     """Fills in only what follows for certain from the other columns."""
     for column in LIST_COLUMNS:
@@ -192,8 +189,12 @@ def _derive(values: dict[str, float], cells: Cells) -> None:
         # The release's macs_dst_count is a copy of macs_src_count; its list is right.
         is_copy = column == "network_macs_dst" and values[count] == values["network_macs_src_count"]
         if is_copy or math.isnan(values[count]):
-            members = _members(cells, column)
-            if members is not None and len(members) < MAX_LISTED_VALUES:
+            members = members_of(cells.get(column))
+            if (
+                members is not None
+                and len(members) < MAX_LISTED_VALUES
+                and (members or not is_copy)
+            ):
                 values[count] = len(members)
     both_ways = values["network_packets_src_count"] + values["network_packets_dst_count"]
     for flag, count in (
@@ -203,7 +204,7 @@ def _derive(values: dict[str, float], cells: Cells) -> None:
     ):
         if math.isnan(values[flag]) and not math.isnan(count):
             values[flag] = count > 0
-    types = _members(cells, "log_data-types")
+    types = members_of(cells.get("log_data-types"))
     if math.isnan(values["log_top-type"]) and types is not None and len(types) <= 1:
         name = types[0].upper() if types else ValueType.NONE.name
         values["log_top-type"] = ValueType.__members__.get(name, math.nan)

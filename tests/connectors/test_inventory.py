@@ -17,7 +17,7 @@ EXPECTED = (
 SAVED = {
     "clean": "device_name,mac,ip,topics\n"
     "Ofen Süd,02:00:00:ab:cd:0a,10.0.0.10,plant/oven;plant/+/t\noffice,,10.1.0.0/24,\n",
-    "excel": "\ufeffsep=;\r\nLine 1 assets;;;\r\n;;;\r\nDevice Name;MAC Address;IP-Address;Topic\r\n"
+    "excel": "\ufeffsep=;\r\nAssets;;;\r\n;;;\r\nDevice Name;MAC Address;IP-Address;Topic\r\n"
     ' Ofen Süd ;02-00-00-AB-CD-0A;010.000.000.010;"plant/oven\nplant/+/t"\r\n;;;\r\n'
     "Upstairs;;;\r\noffice;n/a;10.1.0.0 - 10.1.0.255;-\r\n",
     "typed": "# my plant\rname\tmac\tip\tmain_topic\ttopics\tnotes\r"

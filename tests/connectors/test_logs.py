@@ -5,6 +5,7 @@ import tracemalloc
 
 import pytest
 
+from cpsnet.connectors import recording as recording_module
 from cpsnet.connectors import sorting
 from cpsnet.connectors.files import DamageError
 from cpsnet.connectors.inputs import open_recording
@@ -185,7 +186,8 @@ def test_a_shuffled_log_that_outgrows_memory_equals_a_sorted_one(tmp_path, monke
 
 
 def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
-    monkeypatch.setattr(sorting, "RUN_BYTES", 2 << 20)
+    monkeypatch.setattr(sorting, "RUN_BYTES", 1 << 20)
+    monkeypatch.setattr(recording_module, "_EVENTS_PER_BATCH", 256)
 
     def peak(count):
         path = save(tmp_path, "log", lines(datasense(-second) for second in range(count)))
@@ -195,7 +197,7 @@ def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
         tracemalloc.stop()
         return most
 
-    assert peak(50_000) < 1.5 * peak(5_000)
+    assert peak(40_000) < 1.5 * peak(4_000)
 
 
 @pytest.mark.parametrize("form", FORMS)
