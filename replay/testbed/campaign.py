@@ -40,7 +40,7 @@ class Campaign:
         slot = (self.traffic.span.end - LEAD_IN_SECONDS) / len(SHOWCASE)
         for number, class_name in enumerate(SHOWCASE):
             start = LEAD_IN_SECONDS + number * slot
-            self._stage(class_name, Span(start, start + SHOWCASE_SECONDS), is_showcase=True)
+            self.stage(class_name, Span(start, start + SHOWCASE_SECONDS), is_showcase=True)
 
     def stage_at_random(self, families: Collection[str]) -> None:
         dice, whole = self.dice, self.traffic.span
@@ -55,7 +55,7 @@ class Campaign:
         while len(self.runs) < wanted:
             before = len(self.runs)
             for class_name in dice.ranked(weights)[: int(wanted) + 1 - before]:
-                any(self._stage(class_name, self._draw_span()) for _ in range(6))
+                any(self.stage(class_name, self._draw_span()) for _ in range(6))
             if len(self.runs) == before:
                 return
 
@@ -68,15 +68,15 @@ class Campaign:
         start = dice.between(-1, 2) if dice.chance(0.06) else dice.between(0, latest)
         return Span(start, whole.end).first(seconds)
 
-    def _stage(self, class_name: str, span: Span, *, is_showcase: bool = False) -> bool:
+    def stage(self, class_name: str, span: Span, *, is_showcase: bool = False) -> bool:
         """Plays the attack, unless the plant lacks what it needs at that time."""
         attack, family = TABLE[class_name], family_of(class_name)
         if attack.on_the_link and not self.plant.has_macs:
             return False
         free = [host for host in self.plant.devices if self._is_free(host, span)]
         targets = self._choose_targets(attack, family, free, is_showcase)
-        if not targets:
-            return False
+        if not targets or (len(targets) > 2 and span.seconds >= LONG_SECONDS):
+            return False  # one long sweep would outweigh all the other runs of its class
         free = [host for host in free if host not in targets and host is not targets[0].peer]
         attackers = self._choose_attackers(attack, family, targets, free, is_showcase)
         if not attackers:
@@ -101,7 +101,7 @@ class Campaign:
         suitable = [
             host
             for host in free
-            if host.kind != "attacker"
+            if host.kind not in ("attacker", "guest")
             and attack.suits(host)
             and (host.is_local or not attack.on_the_link)
         ]
@@ -109,7 +109,7 @@ class Campaign:
             pairs = [[host, host.peer or self.plant.router] for host in suitable]
             pairs = [pair for pair in pairs if pair[0] is not pair[1] and pair[1] in suitable]
             return dice.some(dice.pick(pairs), 2) if pairs else []
-        if family == "recon" and (is_showcase or dice.chance(0.3)):
+        if attack.sweeps and (is_showcase or dice.chance(attack.sweeps)):
             return dice.some(suitable, 6 if is_showcase else dice.count(2, 40))
         if family == "mitm":  # impersonation needs the broker to be up
             suitable = [host for host in suitable if host.peer in free]

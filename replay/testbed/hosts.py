@@ -22,7 +22,7 @@ class Stack(NamedTuple):
 
 
 def linux(dice: Dice) -> Stack:
-    window = dice.pick((502, 502, dice.count(27, 4000), dice.integer(63_000, 65_535)))
+    window = dice.pick((502, dice.count(27, 4000), dice.integer(63_000, 65_535)))
     syn_window = dice.pick((64240, 64240, 65160, 29200, 14600, 43440, 65535))
     mss = dice.pick((1460,) * 8 + (1444, 1380, 8960, 65495))
     timestamps, capacity = dice.chance(0.8), dice.scale(2000, 40_000)
@@ -59,6 +59,7 @@ class Host:
     latency: float = 0.001
     services: tuple[int, ...] = ()  # open TCP ports
     filtered: bool = False  # it drops what comes to a closed port, instead of refusing it
+    asks_for_ecn: bool = False
     peer: "Host | None" = None  # the broker or master that it works with
     signals: list[Signal] = field(default_factory=list)
     outages: list[Span] = field(default_factory=list)

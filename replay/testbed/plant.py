@@ -37,6 +37,7 @@ KINDS = {
     "sensor": Kind((microcontroller, microcontroller, microcontroller, linux), {80: 0.05}),
     "camera": Kind((linux,), {554: 0.6, 80: 0.5, 443: 0.3, 23: 0.3, 8000: 0.2}),
     "plug": Kind((microcontroller,), {6668: 0.8}),
+    "guest": Kind((linux, linux, windows, microcontroller), {}),  # phones, printers, other projects
     "attacker": Kind((linux, linux, linux, linux, windows), {22: 0.8}),
     "outside": Kind((linux, linux, linux, windows), {80: 1, 443: 1}),
 }
@@ -52,7 +53,9 @@ LAB: Census = {
     "sensor": (3, 14),
     "camera": (1, 6),
     "plug": (1, 13),
+    "guest": (0, 3),
 }
+DATASENSE: Census = LAB | {"sensor": (14, 14), "camera": (6, 6), "plug": (13, 13), "guest": (0, 25)}
 FACTORY: Census = {
     "switch": (0, 2),
     "hmi": (1, 2),
@@ -64,6 +67,7 @@ FACTORY: Census = {
 }
 CONNECTED_FACTORY: Census = FACTORY | {"broker": (1, 1), "sensor": (2, 6), "controller": (1, 5)}
 TELEMETRY: Census = {"broker": (1, 1), "server": (0, 3), "workstation": (0, 1), "sensor": (3, 18)}
+LARGE: Census = CONNECTED_FACTORY | {"sensor": (0, 70), "controller": (1, 40), "guest": (0, 10)}
 CELL: Census = {"switch": (0, 1), "hmi": (1, 1), "controller": (1, 3), "workstation": (0, 1)}
 IDLE_PORT: Census = {"switch": (1, 2), "controller": (1, 4), "workstation": (0, 1)}
 
@@ -98,9 +102,14 @@ class Plant:
     def devices(self) -> list[Host]:
         return [host for host in self.hosts if host.is_device]
 
+    def vacant_addresses(self) -> list[int]:
+        """Those of the local network that no host has yet."""
+        return [self.network + address for address in sorted(self._free_addresses)]
+
     def add_device(self, kind: str, *, routed: bool = False) -> Host:
         number = len(self.of_kind(kind))
-        name = f"{MEASURANDS[number]}-sensor" if kind == "sensor" else f"{kind}{number + 1}"
+        named = kind == "sensor" and number < len(MEASURANDS)
+        name = f"{MEASURANDS[number]}-sensor" if named else f"{kind}{number + 1}"
         ip = self.network + self._free_addresses.pop()
         if routed:
             return self._add(name, kind, ip + (7 << 8), self.router.mac, self.dice.integer(1, 3))
@@ -127,7 +136,9 @@ class Plant:
         host = Host(len(self.hosts), name, kind, ip, mac, dice.pick(traits.stacks)(dice), hops)
         host.latency = dice.scale(0.0002, 0.02)
         host.services = tuple(port for port, share in traits.services.items() if dice.chance(share))
-        host.filtered = dice.chance(0.15)
+        if not self.has_macs and dice.chance(0.4):  # containers that talk over loopback
+            host.stack = host.stack._replace(mss=65_495, syn_window=65_495)
+        host.filtered, host.asks_for_ecn = dice.chance(0.15), dice.chance(0.06)
         self.hosts.append(host)
         return host
 

@@ -21,16 +21,18 @@ from .truth import involvements
 
 SHOWCASE_STREAM, CORPUS_STREAM = 0, 1  # so that no training plant is ever the demo's
 SHOWCASE_MINUTES = 15
-SHOWCASE_CENSUS = plant.LAB | {"sensor": (8, 8), "camera": (2, 2), "plug": (3, 3)}
+SHOWCASE_CENSUS = plant.LAB | {"sensor": (8, 8), "camera": (2, 2), "plug": (3, 3), "guest": (0, 0)}
 CENSUSES = (
-    *[plant.LAB] * 7,
+    *[plant.LAB] * 5,
+    *[plant.DATASENSE] * 3,
     *[plant.FACTORY] * 3,
     *[plant.CONNECTED_FACTORY] * 3,
     *[plant.TELEMETRY] * 4,
-    *[plant.CELL] * 2,
+    *[plant.CELL] * 3,
+    plant.LARGE,
     plant.IDLE_PORT,
 )
-SHORTEST_MINUTES, LONGEST_MINUTES = 1, 720
+SHORTEST_MINUTES, LONGEST_MINUTES = 1, 240
 POLL_BUDGET = 50_000  # of a whole recording: the faster a plant polls, the shorter it is recorded
 YEAR_2025_MS, DAY_MS = 1_735_689_600_000, 86_400_000
 
@@ -101,14 +103,14 @@ def _require_room(folder: Path) -> None:
 
 
 def _draw_plant(dice: Dice, census: Census, minutes: float | None) -> tuple[Traffic, float]:
-    site = Plant(dice, census, plain=census is plant.LAB and dice.chance(0.6))
-    polls_per_second = dice.scale(3, 200) if census is plant.CELL else dice.scale(0.05, 8)
+    site = Plant(dice, census, plain="plug" in census and dice.chance(0.6))
+    polls_per_second = dice.scale(5, 300) if census is plant.CELL else dice.scale(0.05, 12)
     polled = sum(host.peer is not None for host in site.of_kind("controller"))
     affordable = POLL_BUDGET / max(polled, 1e-9)  # polls of each controller
     if minutes is None:
-        minutes = max(min(dice.scale(12, 60), affordable / polls_per_second / 60), 4)
-    else:
-        polls_per_second = min(polls_per_second, 4 * affordable / (minutes * 60))
+        usual = dice.scale(12, 60) * min(1, 30 / len(site.devices))
+        minutes = max(min(usual, affordable / polls_per_second / 60), 4)
+    polls_per_second = min(polls_per_second, 4 * affordable / (minutes * 60))
     traffic = Traffic(site, dice, Span(0, minutes * 60))
     _interrupt(traffic)
     return traffic, polls_per_second
@@ -119,7 +121,7 @@ def _interrupt(traffic: Traffic) -> None:
     dice, span, devices = traffic.dice, traffic.span, traffic.plant.devices[1:]
     for host in devices:
         host.outages += dice.episodes(span, 5000 if host.kind == "broker" else 15_000, 8, 150)
-        if host.kind == "workstation" and dice.chance(0.4):
+        if host.kind in ("workstation", "guest") and dice.chance(0.4):
             moment = dice.between(*span)
             host.outages.append(dice.pick((Span(-100, moment), Span(moment, span.end + 100))))
     for cut in dice.episodes(span, 15_000, 20, 90):

@@ -58,6 +58,8 @@ class Connections:
 
     def knock(self, times: np.ndarray, flags: int = f.SYN) -> np.ndarray:
         stack = self.speaker.stack
+        if self.from_client and self.client.asks_for_ecn:
+            flags |= f.ECE | f.CWR
         options = min(stack.syn_options, self.client.stack.syn_options)
         return self.segments(times, flags, window=stack.syn_window, mss=stack.mss, options=options)
 
@@ -119,7 +121,8 @@ class Connections:
         if reset:
             self.segments(times, f.RST | f.ACK)
         else:
-            finished = self.back.segments(self.segments(times, f.FIN | f.ACK), f.FIN | f.ACK)
+            last = f.FIN | f.ACK | f.PSH * self.traffic.dice.chance(0.1)
+            finished = self.back.segments(self.segments(times, last), f.FIN | f.ACK)
             self.segments(finished, f.ACK)
 
 

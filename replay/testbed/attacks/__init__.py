@@ -15,6 +15,7 @@ class Attack(NamedTuple):
     suits: Callable[[Host], bool] = lambda target: True
     on_the_link: bool = False  # it needs MAC addresses, and no router between those involved
     with_partner: bool = False  # the target's broker, master or router is a target too
+    sweeps: float = 0  # the chance that it has many targets
 
 
 def _listens_on(*ports: int) -> Callable[[Host], bool]:
@@ -44,15 +45,15 @@ _FLOODS = {
 _has_site = _listens_on(*WEB_PORTS)
 
 TABLE = {
-    "recon_host-disc-arp-ping": Attack(scans.arp_ping, on_the_link=True),
-    "recon_host-disc-tcp-ack-ping": Attack(scans.ack_ping),
-    "recon_host-disc-tcp-syn-ping": Attack(scans.syn_ping),
-    "recon_host-disc-tcp-syn-stealth": Attack(scans.syn_stealth),
-    "recon_host-disc-udp-ping": Attack(scans.udp_ping),
-    "recon_os-scan": Attack(scans.os_scan),
-    "recon_ping-sweep": Attack(scans.ping_sweep),
-    "recon_port-scan": Attack(scans.port_scan),
-    "recon_vuln-scan": Attack(scans.vulnerability_scan),
+    "recon_host-disc-arp-ping": Attack(scans.arp_ping, on_the_link=True, sweeps=0.3),
+    "recon_host-disc-tcp-ack-ping": Attack(scans.ack_ping, sweeps=0.3),
+    "recon_host-disc-tcp-syn-ping": Attack(scans.syn_ping, sweeps=0.3),
+    "recon_host-disc-tcp-syn-stealth": Attack(scans.syn_stealth, sweeps=0.3),
+    "recon_host-disc-udp-ping": Attack(scans.udp_ping, sweeps=0.3),
+    "recon_os-scan": Attack(scans.os_scan, sweeps=0.3),
+    "recon_ping-sweep": Attack(scans.ping_sweep, sweeps=1),
+    "recon_port-scan": Attack(scans.port_scan, sweeps=0.3),
+    "recon_vuln-scan": Attack(scans.vulnerability_scan, sweeps=0.3),
     **{f"{family}_{name}": flood for family in ("dos", "ddos") for name, flood in _FLOODS.items()},
     "web_backdoor-upload": Attack(break_ins.backdoor_upload, _has_site),
     "web_command-injection": Attack(break_ins.command_injection, _has_site),

@@ -91,7 +91,8 @@ def guess_passwords(
     for request, reply in ((3, 12), (12, 15), (9, dice.integer(20, 90))):
         ready = links.ask(ready, request, reply)
     for _ in range(tries):
-        ready = links.ask(ready, dice.integers(5, 12, len(ready)), 10, 0.02)
+        name = dice.integers(5, 12, len(ready))
+        ready = links.back.tell(links.ask(ready, name, name) + 0.02, 10)  # its echo, and a prompt
         ready = links.ask(ready + 0.1, dice.integers(5, 16, len(ready)), dice.integer(18, 40), wait)
     return ready
 
@@ -99,9 +100,10 @@ def guess_passwords(
 def _dictionary(run: Run, port: int) -> None:
     """hydra's parallel tasks, each of which connects again when the server has had enough."""
     dice = run.dice
-    tries, wait = dice.integer(1, 6), dice.pick((dice.between(1.5, 3), dice.scale(0.1, 1.5)))
-    seconds = tries * wait + 0.6
-    tasks = max(1, round(run.pace(0.2, 4, REQUEST_BUDGET / 3) * seconds))
+    guesses_per_second = run.pace(0.5, 15, REQUEST_BUDGET)
+    wait = dice.pick((dice.between(1.5, 3.5), dice.scale(0.1, 1.5)))
+    tries = min(dice.integer(1, 8), int(run.span.seconds / wait) + 1)
+    seconds, tasks = tries * (wait + 0.15) + 0.4, max(1, round(guesses_per_second * wait))
     opening = Span(run.span.start, max(run.span.end - seconds, run.span.start + 0.1))
     rounds = np.arange(*opening, seconds)
     times = np.sort((rounds[:, None] + dice.uniform(0, dice.scale(0.1, 3), tasks)).ravel())

@@ -13,16 +13,16 @@ from ..hosts import Host
 from ..plant import MQTT_PORT, WEB_PORTS
 from ..tcp import connections, dial
 from ..traffic import Field
-from .run import LONG_SECONDS, Run
+from .run import Run
 
 PACKET_BUDGET = 6000
 FULL_SPEED_SHARE, FULL_SPEED_BUDGET = 0.05, 300_000
 
 
-def strength(run: Run, packets_per_event: float = 1, slowest: float = 15) -> float:
+def strength(run: Run, packets_per_event: float = 1, slowest: float = 30) -> float:
     """Events per second. Floods at the speed of the wire are dear to store, so rare and short."""
     dice = run.dice
-    if not run.is_showcase and run.span.seconds < LONG_SECONDS and dice.chance(FULL_SPEED_SHARE):
+    if not run.is_showcase and not run.is_long and dice.chance(FULL_SPEED_SHARE):
         packets = dice.scale(3000, 130_000)
         run.span = run.span.first(FULL_SPEED_BUDGET * dice.scale(0.3, 2) / packets)
     else:

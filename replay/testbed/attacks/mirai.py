@@ -9,7 +9,7 @@ import numpy as np
 from .. import frames as f
 from ..dice import Span
 from ..hosts import Host
-from ..tcp import Session, dial
+from ..tcp import Session, connections, dial
 from .break_ins import guess_passwords
 from .run import Run
 
@@ -31,15 +31,16 @@ def _spread_and_flood(run: Run, protocol: int) -> None:
     run.targets += bots
     rate = run.pace(8, 500, 6000)
     infection = run.span.first(dice.pick((0, min(run.span.seconds / 3, dice.between(3, 15)))))
-    flood, scans = Span(infection.end, run.span.end), dice.chance(0.7)
+    flood = Span(infection.end, run.span.end)
+    search = dice.pick((_search_the_internet, _search_the_plant, _search_the_plant, None))
     port = dice.pick((0, 0, *victim.services[:2]))
     length, one_socket = dice.pick((512, 512, dice.count(32, 1400))), dice.chance(0.3)
     for bot in bots:
         if infection.seconds:
             _infect(run, bot, infection)
         _obey(run, bot)
-        if scans:
-            _look_for_victims(run, bot, min(rate, dice.scale(2, 160)))
+        if search:
+            search(run, bot, min(rate, dice.scale(2, 160)))
     for bot in bots or run.attackers:
         times = dice.arrivals(flood, rate / max(len(bots), 1))
         own, aimed = (dice.integers(1, 65_535, len(times)) for _ in range(2))
@@ -70,11 +71,14 @@ def _infect(run: Run, bot: Host, span: Span) -> None:
 def _obey(run: Run, bot: Host) -> None:
     session = Session(run.traffic, bot, run.attacker, 23, run.span)
     session.links.tell(session.opened, 4)
+    if run.dice.chance(0.5):  # it keeps looking up the names of its controller and its reporter
+        lookups = run.dice.arrivals(run.span, run.dice.scale(0.1, 5))
+        run.traffic.query(lookups, bot, run.traffic.plant.router, 53, (34, 50))
     links, beats = session.at(run.dice.ticks(run.span, run.dice.pick((10, 60))))
     links.ask(beats, 2, 2)
 
 
-def _look_for_victims(run: Run, bot: Host, per_second: float) -> None:
+def _search_the_internet(run: Run, bot: Host, per_second: float) -> None:
     """Bare SYNs to Telnet's ports at random addresses, which leave through the router."""
     dice = run.dice
     times = run.times(per_second)
@@ -86,3 +90,19 @@ def _look_for_victims(run: Run, bot: Host, per_second: float) -> None:
     }
     router = run.traffic.plant.router
     run.traffic.send(times, bot, router, protocol=f.TCP, flags=f.SYN, ttl=64, fragment=0, **probe)
+
+
+def _search_the_plant(run: Run, bot: Host, per_second: float) -> None:
+    """The same on the local network: most addresses are vacant, and an open Telnet is attacked."""
+    dice, traffic = run.dice, run.traffic
+    times = run.times(per_second)
+    traffic.arp_unanswered(times, bot, dice.picks(traffic.plant.vacant_addresses(), len(times)))
+    each = per_second * dice.scale(1, 6) / 254
+    for host in run.free:
+        tries = dice.arrivals(run.span, each * (host is not bot))
+        traffic.arp(tries[::4] - 0.02, bot, host)
+        if 23 in host.services:
+            links, ready = dial(traffic, bot, host, 23, tries[tries < run.span.end - 4])
+            links.close(guess_passwords(run, links, ready, 1, dice.between(0.2, 3)))
+        else:
+            connections(traffic, bot, host, 23, len(tries)).fail(tries)

@@ -36,11 +36,15 @@ class Run:
     def attacker(self) -> Host:
         return self.attackers[0]
 
+    @property
+    def is_long(self) -> bool:
+        return self.span.seconds >= LONG_SECONDS
+
     def pace(self, slowest: float, fastest: float, budget: float) -> float:
         """Draws events per second, and ends the run early rather than exceed `budget` events."""
         if self.is_showcase:
             return self.dice.scale((slowest * fastest) ** 0.5, fastest / 2)
-        if self.span.seconds >= LONG_SECONDS:
+        if self.is_long:
             return self.dice.scale(slowest, 2 * slowest)
         rate = self.dice.scale(slowest, fastest)
         self.span = self.span.first(max(budget / rate, SHORTEST_SECONDS))

@@ -10,7 +10,7 @@ from ..hosts import Host
 from ..plant import WEB_PORTS
 from ..tcp import connections, dial
 from ..traffic import Field
-from .run import LONG_SECONDS, Run
+from .run import Run
 
 PROBE_BUDGET = 5000
 COMMON_PORTS = (80, 443, 22, 23, 21, 25, 53, 135, 139, 445, 554, 3389, 8000, 8080, 1433, 3306)
@@ -65,9 +65,7 @@ def _rounds(run: Run, span: Span, shortest: float = 1) -> np.ndarray:
     rounds = np.arange(span.start, span.end, dice.scale(shortest, 9))
     if len(run.targets) > 1:
         swept = rounds[:: max(1, len(rounds) // 4)]
-        absent = run.traffic.plant.network + np.setdiff1d(
-            np.arange(1, 255), [host.ip & 0xFF for host in run.traffic.plant.devices]
-        )
+        absent = run.traffic.plant.vacant_addresses()
         asked = trains(swept, len(absent), 0.004)
         run.traffic.arp_unanswered(asked, run.attacker, np.tile(absent, len(swept)))
     return rounds
@@ -82,12 +80,7 @@ def _look_up(run: Run, target: Host, rounds: np.ndarray) -> np.ndarray:
 def _scan_pace(run: Run, slowest: float) -> float:
     """Probes per second and target."""
     crowd = len(run.targets)
-    if (
-        crowd == 1
-        and not run.is_showcase
-        and run.span.seconds < LONG_SECONDS
-        and run.dice.chance(0.2)
-    ):
+    if crowd == 1 and not run.is_showcase and not run.is_long and run.dice.chance(0.2):
         return run.pace(300, 2500, 2 * PROBE_BUDGET)  # all 65,535 ports, at full speed
     return run.pace(slowest, 300 / crowd**0.6, PROBE_BUDGET / crowd)
 

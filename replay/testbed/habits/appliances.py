@@ -1,5 +1,7 @@
 """Cameras, plugs and other consumer gear: beacons, a line to the maker's cloud, and video."""
 
+import numpy as np
+
 from ..dice import trains
 from ..frames import UDP
 from ..hosts import Host
@@ -14,6 +16,8 @@ def run_appliances(traffic: Traffic) -> None:
             _beacon(traffic, host)
         if plant.is_online and host.kind != "access-point" and dice.chance(0.9):
             _call_home(traffic, host)
+    for guest in plant.of_kind("guest"):
+        _visit(traffic, guest)
     for camera in plant.of_kind("camera"):
         _send_video(traffic, camera)
         if dice.chance(0.3):
@@ -56,6 +60,13 @@ def _send_video(traffic: Traffic, camera: Host) -> None:
     recorders = plant.of_kind("server", "hmi", "workstation")
     if plant.is_online and dice.chance(0.7):  # a clip, whenever something moves
         clips, cloud = dice.arrivals(span, 1 / dice.scale(200, 2000)), plant.add_outsider()
+        for _ in range(dice.integer(0, 5)):  # it tells the maker's other servers first
+            server, calls = plant.add_outsider(), clips - dice.between(0, 4)
+            traffic.query(calls - 0.1, camera, plant.router, 53, (40, 150))
+            if dice.chance(0.3):
+                traffic.ping(calls, camera, server, 56)
+            links, ready = dial(traffic, camera, server, dice.pick((80, 443)), calls)
+            links.close(links.ask(ready, dice.count(200, 1500), dice.count(200, 6000), 0.05))
         links, ready = dial(traffic, camera, cloud, 443, clips)
         sizes = dice.sizes(dice.scale(2e4, 1.5e6), 0.7, len(ready))
         links.close(links.tell(links.greet_tls(ready), sizes, gap=dice.scale(0.004, 0.06)))
@@ -76,6 +87,32 @@ def _send_video(traffic: Traffic, camera: Host) -> None:
             traffic.datagrams(pictures, camera, viewer, length, **header)
         else:
             links.back.tell(pictures, dice.sizes(1800, 0.6, len(pictures)))
+
+
+def _visit(traffic: Traffic, guest: Host) -> None:
+    """A phone wakes now and then, looks up and calls many sites, and may stream or open an app."""
+    dice, plant = traffic.dice, traffic.plant
+    if not plant.is_online or dice.chance(0.6):
+        return
+    _call_home(traffic, guest)
+    sites = [plant.add_outsider() for _ in range(12)]
+    for awake in dice.episodes(traffic.span, 1200, 3, 40):
+        traffic.query(dice.arrivals(awake, dice.scale(0.3, 8)), guest, plant.router, 53, (40, 120))
+        for site in dice.some(sites, dice.count(1, 8)):
+            links, ready = dial(traffic, guest, site, 443, dice.arrivals(awake, 0.2))
+            pages = dice.sizes(5000, 1.3, len(ready))
+            links.close(links.ask(links.greet_tls(ready), 700, pages, 0.03))
+        if dice.chance(0.3):  # QUIC
+            times, own = dice.arrivals(awake, dice.scale(10, 200)), traffic.port(guest)
+            traffic.udp(times, sites[0], guest, (443, own), length=1250)
+            traffic.udp(times[::5] + 0.001, guest, sites[0], (own, 443), length=35)
+        gadget = dice.pick(plant.of_kind("plug", "camera", "router"))
+        if gadget.services and dice.chance(0.3):
+            traffic.arp(np.array([awake.start]), guest, gadget)
+            links, ready = dial(
+                traffic, guest, gadget, gadget.services[0], np.array([awake.start + 0.1])
+            )
+            links.close(links.ask(ready, dice.count(60, 400), dice.count(60, 3000)))
 
 
 def _browse_neighbour(traffic: Traffic, host: Host, neighbour: Host) -> None:

@@ -8,34 +8,54 @@ from ..hosts import Host
 from ..tcp import connections, dial
 from ..traffic import Traffic
 
+MDNS = "224.0.0.251"
+
 
 def keep_house(traffic: Traffic) -> None:
     plant, dice = traffic.plant, traffic.dice
     hosts = [host for host in plant.devices if host is not plant.router]
-    router_checks_every = dice.pick((dice.between(8, 15), dice.scale(5, 60), dice.scale(60, 1200)))
-    router_asks_names = dice.chance(0.5)
+    router_checks_every = (
+        dice.between(8, 15) if plant.of_kind("plug") and dice.chance(0.6) else dice.scale(5, 1200)
+    )
     clock = plant.add_outsider() if plant.is_online else dice.pick(plant.devices)
     resolver = plant.add_outsider() if plant.is_online and dice.chance(0.5) else plant.router
+    if dice.chance(0.3):  # it also asks after every address that it has ever leased
+        for address in dice.some(plant.vacant_addresses(), dice.count(3, 40)):
+            traffic.arp_unanswered(
+                dice.ticks(traffic.span, router_checks_every), plant.router, address
+            )
     for host in hosts:
         if host.kind == "attacker" and dice.chance(0.4):
             continue
         if dice.chance(0.93):
             checks = dice.ticks(traffic.span, router_checks_every)
             traffic.arp(checks, plant.router, host, broadcast=dice.chance(0.5))
-        if router_asks_names:
-            asked = trains(dice.ticks(traffic.span, dice.scale(200, 900)), dice.count(1, 3), 0.5)
-            traffic.udp(asked, plant.router, host, (dice.pick((137, 40_137)), 137), length=50)
-            traffic.refuse_udp(asked, host, plant.router, 50)
         _find_neighbours(traffic, host)
         _use_services(traffic, host, clock, resolver)
         _announce(traffic, host)
         _start_up(traffic, host)
+    if dice.chance(0.7 if plant.of_kind("plug") else 0.2):
+        _ask_for_names(traffic, plant.router, hosts)
     _announce(traffic, plant.router)
     _find_neighbours(traffic, plant.router)
     for host in plant.of_kind("switch", "controller", "camera", "access-point"):
         _speak_to_the_link(traffic, host)
     if dice.chance(0.4):
         _monitor(traffic, dice.pick(plant.of_kind("router", "server", "hmi", "historian")))
+
+
+def _ask_for_names(traffic: Traffic, router: Host, hosts: list[Host]) -> None:
+    """A router refreshes its list of clients, from a new port for each question."""
+    dice, group = traffic.dice, traffic.plant.add_group(MDNS)
+    rounds, repeats = dice.ticks(traffic.span, dice.scale(200, 900)), dice.count(1, 3)
+    seconds, also_mdns = dice.scale(1, 30), dice.chance(0.6)
+    for host in hosts:
+        asked = trains(rounds + dice.between(0, seconds), repeats, 0.5)
+        traffic.udp(asked, router, host, (traffic.ports(router, len(asked)), 137), length=50)
+        traffic.refuse_udp(asked, host, router, 50)
+        if also_mdns:
+            ports = traffic.ports(router, len(asked)), 5353
+            traffic.udp(asked, router, group, ports, length=45, ttl=1)
 
 
 def _find_neighbours(traffic: Traffic, host: Host) -> None:
@@ -90,7 +110,7 @@ def _announce(traffic: Traffic, host: Host) -> None:
         return trains(starts, dice.count(1, most), dice.scale(0.005, 1))
 
     for address, port, ttl in (
-        ("224.0.0.251", 5353, 255),
+        (MDNS, 5353, 255),
         ("239.255.255.250", 1900, dice.pick((1, 2, 4, 64))),
         ("224.0.0.252", 5355, 1),
     ):

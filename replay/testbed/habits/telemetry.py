@@ -23,7 +23,7 @@ def report_readings(traffic: Traffic) -> None:
             elif dice.chance(0.6):
                 for look in dice.episodes(span, dice.scale(200, 1500), 4, 30):
                     mqtt.subscribe(traffic, reader, broker, look, 1)
-        if dice.chance(0.6) and (plant.is_online or readers):
+        if dice.chance(0.7) and (plant.is_online or readers):
             _ship_logs(traffic, broker, plant.add_outsider() if plant.is_online else readers[0])
 
 
@@ -58,6 +58,6 @@ def _publish(traffic: Traffic, sensor: Host, broker: Host, period: float) -> Non
 def _ship_logs(traffic: Traffic, broker: Host, store: Host) -> None:
     dice = traffic.dice
     session = Session(traffic, broker, store, dice.pick((9200, 9200, 5044, 9092, 8086, 443)))
-    links, posts = session.at(dice.ticks(traffic.span, dice.scale(0.8, 15), 0.09))
+    links, posts = session.at(dice.ticks(traffic.span, dice.pick((1, dice.scale(0.5, 15))), 0.09))
     sizes = dice.sizes(dice.scale(500, 6000), dice.scale(0.05, 0.4), len(posts))
     links.ask(posts, sizes, dice.count(40, 700), 0.02)
