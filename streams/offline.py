@@ -10,7 +10,7 @@ from .join import Join
 def joined(recording: Recording, *, listing: bool = False) -> Iterator[JoinOutput]:
     """Every window, then the run's end. It reads whichever input is behind, so little waits."""
     if recording.is_table:
-        yield from recording.table_windows()
+        yield from recording.table_windows(listing)
         return
     join = Join(listing)
     join.on_packets(recording.begin)

@@ -56,6 +56,9 @@ class Clock(Struct):
         )
         return Judgement(windows[:judged], rewound)
 
+    def is_far_past(self, now_ns: int) -> bool:
+        return now_ns < self.now_ns - _LEAP_BACK_NS
+
     def advance(self, now_ns: int, pace: Pace) -> None:
         if now_ns // WINDOW_NS > self.now_ns // WINDOW_NS:
             self.in_newest = 0

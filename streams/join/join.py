@@ -26,6 +26,8 @@ from .packet_feed import PacketFeed
 from .reading_feed import ReadingFeed
 from .rows import RowBuilder
 
+_OPEN_WINDOWS = 4
+
 
 class Join(Struct):
     listing: bool = False
@@ -36,6 +38,7 @@ class Join(Struct):
     readings: ReadingFeed = field(default_factory=ReadingFeed)
     rows: RowBuilder = field(default_factory=RowBuilder)
     last_index: int = NEVER
+    finishing: int = 0  # windows of one feed since the other rewound
     finished: bool = False
 
     def on_packets(self, body: PacketInput) -> list[JoinOutput]:
@@ -109,9 +112,11 @@ class Join(Struct):
             if not packets and not readings:
                 self.finished = True
                 return [*output, RunEnd(self.rows.sequence, self._take_tally())]
-            index = min(sealed[0].index for sealed in (packets, readings) if sealed)
+            index = self._next_index([sealed[0].index for sealed in (packets, readings) if sealed])
             seen = packets.pop(0) if packets and packets[0].index == index else None
             logged = readings.pop(0) if readings and readings[0].index == index else None
+            if all(window.state == "absent" for window in (seen, logged) if window):
+                continue
             # Only the packets' clock may take the site back in time.
             if not seen and logged and index <= self.last_index:
                 self.readings.tally.put_aside(Reason.LATE, logged.readings.messages)
@@ -119,6 +124,16 @@ class Join(Struct):
             self.last_index = index
             output.append(self.rows.build(self.begin, seen, logged, self._take_tally()))
         return output
+
+    def _next_index(self, heads: list[int]) -> int:
+        """The earlier. But if one feed rewinds, the other may be about to, so it first ends."""
+        earlier, later = min(heads), max(heads)
+        if earlier > self.last_index:
+            self.finishing = 0
+        elif later > self.last_index and self.finishing < _OPEN_WINDOWS:
+            self.finishing += 1
+            return later
+        return earlier
 
     def _take_tally(self) -> Tally:
         tally = self.packets.tally

@@ -78,6 +78,8 @@ class PacketFeed(Struct):
 
     def _advance(self, batch: PacketBatch, clock_ns: int, alive: bool) -> None:
         self._judge(batch, clock_ns)
+        if self.clock.is_far_past(clock_ns):
+            self._rewind(clock_ns)
         self.clock.advance(clock_ns, PACE)
         if alive:
             self.timeline.heard(max(clock_ns // WINDOW_NS, self.clock.floor))
@@ -102,9 +104,12 @@ class PacketFeed(Struct):
             packets = packets[judged:]
             if not judgement.rewound:
                 break
-            self._seal(self.timeline.remaining(self.held))
-            self.clock = Clock(now_ns=int(times_ns[judged]))
+            self._rewind(int(times_ns[judged]))
         self.undecided = PacketBatch(packets, publishes) if len(packets) else None
+
+    def _rewind(self, now_ns: int) -> None:
+        self._seal(self.timeline.remaining(self.held))
+        self.clock = Clock(now_ns)
 
     def _hold(
         self, packets: np.ndarray, times_ns: np.ndarray, windows: np.ndarray, accepted: np.ndarray

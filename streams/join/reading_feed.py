@@ -75,6 +75,8 @@ class ReadingFeed(Struct):
         self._seal_due()
 
     def mark_down(self, clock_ns: int) -> None:
+        if Clock(self.now_ns).is_far_past(clock_ns):
+            self._rewind()
         for source in self.sources.values():
             self._advance(source, clock_ns)
         self.ticked_ns = clock_ns
@@ -123,12 +125,15 @@ class ReadingFeed(Struct):
             readings = readings.take(slice(judged, None))
             if not judgement.rewound:
                 break
-            self._seal(self.timeline.remaining(self.held.windows))
-            self.floor = self.ticked_ns = NEVER
-            for other in (*self.sources.values(), source):
-                other.clock, other.promised_ns = Clock(), NEVER
-            source.clock.now_ns = int(times_ns[judged])
+            self._rewind()
+            source.clock = Clock(int(times_ns[judged]))
         source.undecided = readings
+
+    def _rewind(self) -> None:
+        self._seal(self.timeline.remaining(self.held.windows))
+        self.floor = self.ticked_ns = NEVER
+        for source in self.sources.values():
+            source.clock, source.promised_ns = Clock(), NEVER
 
     def _seal_due(self, at_least: int = NEVER) -> None:
         floors = [source.clock.floor for source in self.sources.values() if not source.ended]

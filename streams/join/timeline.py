@@ -32,7 +32,7 @@ class Timeline(Struct):
         if floor == NEVER:
             return
         if self.upcoming == FOREVER:
-            self.upcoming = floor
+            self.upcoming = floor - 1  # a first tick must release the other feed's backlog
         while self.upcoming < floor:
             if self.upcoming not in filled:
                 resumes = min(filled, default=floor)

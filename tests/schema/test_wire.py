@@ -35,4 +35,4 @@ def test_a_damaged_message_is_refused_or_harmless(place, patch):
         return
     join = Join()
     join.on_packets(body)
-    assert join.packets.tally.packets == len(body.packets)
+    assert join.packets.tally.packets == len(body.packets) + body.tally.packets

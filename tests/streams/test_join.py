@@ -220,3 +220,35 @@ def test_a_recreated_topic_is_not_taken_for_a_repeat():
         logged = readings(start_s + np.arange(20), "t", offset=np.arange(20))
         output += join.on_readings(ReadingBatch(logged, offsets=(0, 20)))
     assert split(output + join.on_readings(End()))[1] == Tally(0, 40)
+
+
+@pytest.mark.parametrize("readings_until_s", [20, 40, 60])
+def test_both_feeds_go_on_together_after_their_clock_steps_back(readings_until_s):
+    after = np.arange(40) - YEAR_S
+    packets = frames([*range(40), *after], HMI, PLC)
+    windows, tally = run(packets, readings([*range(readings_until_s), *after], "t"))
+    assert [(w.packet_feed, w.reading_feed) for w in windows[-4:]] == [("up", "up")] * 4
+    assert offsets_s(windows)[-1] == 30 - YEAR_S
+    assert not tally.set_aside
+
+
+def test_ticks_follow_a_clock_that_steps_back():
+    join = Join()
+    output = []
+    for start_s in (0, -YEAR_S):
+        output += join.on_packets(PacketBatch(frames(start_s + np.arange(60), HMI, PLC)))
+        output += join.on_readings(FeedDown(join.packet_clock_ns))
+    assert offsets_s(output)[-1] == 30 - YEAR_S
+    assert join.lead == 1
+
+
+def test_a_backlog_from_before_the_ticks_is_late_and_holds_nothing_up():
+    join = Join()
+    output = join.on_packets(PacketBatch(frames(np.arange(3200), HMI, PLC)))
+    for second in range(0, 3000, 100):
+        output += join.on_readings(FeedDown(int(at(second))))
+    output += join.on_readings(ReadingBatch(readings(np.arange(0, 3200, 5), "t")))
+    windows, tally = split(output)
+    assert np.all(np.diff(offsets_s(windows)) == 10)
+    assert windows[-1].reading_feed == "up"
+    assert tally.set_aside["late"] + sum(np.nansum(w.physical[:, 1]) for w in windows) == 636
