@@ -29,6 +29,12 @@ FAMILY_WEIGHTS = {"web": 1.4, "bruteforce": 2, "mitm": 3, "malware": 2}
 BROKER_WEIGHT = 3
 
 
+def _weight(class_name: str) -> float:
+    if class_name.endswith(("connect-flood", "mqtt-publish-flood")):
+        return BROKER_WEIGHT
+    return FAMILY_WEIGHTS.get(family_of(class_name), 1)
+
+
 class Campaign:
     def __init__(self, traffic: Traffic) -> None:
         self.traffic, self.plant, self.dice = traffic, traffic.plant, traffic.dice
@@ -44,13 +50,7 @@ class Campaign:
 
     def stage_at_random(self, families: Collection[str]) -> None:
         dice, whole = self.dice, self.traffic.span
-        weights = {
-            name: BROKER_WEIGHT
-            if "mqtt" in name or "connect" in name
-            else FAMILY_WEIGHTS.get(family_of(name), 1)
-            for name in TABLE
-            if family_of(name) in families
-        }
+        weights = {name: _weight(name) for name in TABLE if family_of(name) in families}
         wanted = RUNS_PER_MINUTE * whole.seconds / 60 * dice.between(0.5, 1.5) + 2
         while len(self.runs) < wanted:
             before = len(self.runs)

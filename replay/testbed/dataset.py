@@ -2,8 +2,9 @@
 
 import csv
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Address
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,7 @@ def write_attacks(path: Path, stem: str, truth: Iterable[Involvement], epoch_ms:
     _write_csv(path, ATTACK_COLUMNS, map(row, sorted(truth, key=lambda item: item.span)))
 
 
-def _log_lines(plant: Plant, published: Published, milliseconds: np.ndarray) -> list[bytes]:
+def _log_lines(plant: Plant, published: Published, epoch_ms: int) -> Iterator[bytes]:
     """The broker's log names the device that a topic belongs to, whoever published on it."""
     sensor = published.sensor
     general = {
@@ -72,18 +73,16 @@ def _log_lines(plant: Plant, published: Published, milliseconds: np.ndarray) -> 
         event = {"@timestamp": timestamp, "general": general, "mqtt": mqtt}
         return orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE)
 
-    return list(map(line, _iso(milliseconds), published.texts))
+    return map(line, _iso(epoch_ms + (published.times * 1000).astype(int)), published.texts)
 
 
 def write_log(path: Path, traffic: Traffic, epoch_ms: int) -> None:
-    times = np.concatenate([published.times for published in traffic.published])
-    lines = [
-        line
-        for published in traffic.published
-        for line in _log_lines(
-            traffic.plant, published, epoch_ms + (published.times * 1000).astype(int)
-        )
-    ]
-    order = np.argsort(times, kind="stable")
+    """Merges the topics, each of which is in time order, making each line only when it is due."""
+    topics = [_log_lines(traffic.plant, published, epoch_ms) for published in traffic.published]
+    times = [published.times for published in traffic.published]
+    owners = np.repeat(np.arange(len(times)), [len(each) for each in times])
+    merged = np.concatenate(times)
+    order = np.argsort(merged, kind="stable")
+    lines = (next(topics[owner]) for owner in owners[order].tolist())
     with path.open("wb") as file:
-        file.writelines(lines[index] for index in order[traffic.span.holds(times[order])].tolist())
+        file.writelines(compress(lines, traffic.span.holds(merged[order]).tolist()))

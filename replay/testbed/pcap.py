@@ -156,11 +156,11 @@ def _encode(
 ) -> int:
     at = 0
     for index in chosen:
-        frame = frames[index]
+        frame: np.void = frames[int(index)]
         start = at + RECORD_HEADER
         ether_type, filler = int(frame["ether_type"]), int(frame["length"])
-        source_mac = macs[frame["sender"]]
-        destination_mac = BROADCAST_MAC if frame["broadcast"] else macs[frame["receiver"]]
+        source_mac = int(macs[frame["sender"]])
+        destination_mac = BROADCAST_MAC if frame["broadcast"] else int(macs[frame["receiver"]])
         if has_macs:
             at = _put(out, _put(out, start, 6, destination_mac), 6, source_mac)
         else:

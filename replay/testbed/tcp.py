@@ -166,7 +166,7 @@ class Session:
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         settled = times[:, None] > self.starts + self.SETTLING
-        return (settled & (times[:, None] < self.ends - self.SETTLING)).any(axis=1)
+        return (settled & (times[:, None] < self.ends - self.SETTLING)).sum(axis=1) > 0
 
     def at(self, times: np.ndarray) -> tuple[Connections, np.ndarray]:
         """The connection that is open at each time, and the times at which there is one."""

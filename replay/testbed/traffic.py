@@ -105,7 +105,8 @@ class Traffic:
     def ping(
         self, times: np.ndarray, client: Host, server: Host, length: int, **odd: Field
     ) -> None:
-        self.datagrams(times, client, server, length, protocol=f.ICMP, flags=f.ECHO, **odd)
+        echo = {"protocol": f.ICMP, "flags": f.ECHO} | odd
+        self.datagrams(times, client, server, length, FRAGMENT_BYTES, **echo)
         answers = times[client.is_up(times)] + server.latency
         self.datagrams(answers, server, client, length, protocol=f.ICMP, flags=f.ECHO_REPLY)
 

@@ -12,7 +12,7 @@ from .. import mqtt
 from ..hosts import Host
 from ..plant import MQTT_PORT, WEB_PORTS
 from ..tcp import connections, dial
-from ..traffic import Field
+from ..traffic import FRAGMENT_BYTES, Field
 from .run import Run
 
 PACKET_BUDGET = 6000
@@ -128,7 +128,7 @@ def _echoes(run: Run, rate: float, length: int, piece: int) -> None:
 
 def icmp(run: Run) -> None:
     length = run.dice.pick((0, 0, 0, 56, 120, run.dice.count(8, 1472)))
-    _echoes(run, strength(run), length, 1480)
+    _echoes(run, strength(run), length, FRAGMENT_BYTES)
 
 
 def fragments(protocol: int) -> Callable[[Run], None]:
@@ -136,7 +136,7 @@ def fragments(protocol: int) -> Callable[[Run], None]:
 
     def play(run: Run) -> None:
         dice, traffic, target = run.dice, run.traffic, run.target
-        piece = dice.pick((1480,) * 5 + (8 * dice.count(8, 180),))
+        piece = dice.pick((FRAGMENT_BYTES,) * 5 + (8 * dice.count(8, 180),))
         length = int(piece * dice.scale(1.05, dice.pick((4, 40))))
         rate = strength(run, packets_per_event=-(-length // piece))
         if protocol == f.ICMP:

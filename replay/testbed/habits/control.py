@@ -49,7 +49,7 @@ def _poll(traffic: Traffic, master: Host, controller: Host, rate: float, reconne
     if reconnects:
         reset = dice.chance(0.2)
         links, ready = dial(traffic, master, controller, port, np.append(times, commands))
-        sizes = np.resize(requests, len(ready)), np.resize(replies, len(ready))
+        sizes = np.resize(blocks, (len(ready), 2)).T
         links.close(links.ask(ready, *sizes, delay, acked=acked), reset=reset)
         return
     session = Session(traffic, master, controller, port)

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from cpsnet.connectors.inputs import open_recording, open_recordings
-from cpsnet.replay.testbed import simulate, simulate_corpus
+from cpsnet.replay.testbed import habits, simulate, simulate_corpus
+from cpsnet.replay.testbed.dice import Dice, Span
+from cpsnet.replay.testbed.plant import CONNECTED_FACTORY, Plant
+from cpsnet.replay.testbed.traffic import Traffic
 from cpsnet.schema.classes import ATTACKS, class_of, family_of
 from cpsnet.schema.errors import InputError
 from cpsnet.schema.features import CYBER_INDEX, PHYSICAL_INDEX
@@ -148,3 +151,11 @@ def test_existing_data_is_never_written_over(tmp_path):
 def test_wireshark_finds_nothing_malformed_in_benign_plants(tmp_path):
     for summary in simulate_corpus(tmp_path, plants=8, minutes=2, families=()):
         assert complaints(*summary.folder.rglob("*.pcap")) == ""
+
+
+def test_a_recording_may_be_shorter_than_its_habits():
+    for seed in range(40):
+        dice = Dice(seed)
+        traffic = Traffic(Plant(dice, CONNECTED_FACTORY, plain=False), dice, Span(0, 60))
+        habits.live(traffic, polls_per_second=0.005)
+        assert traffic.parts
