@@ -15,7 +15,10 @@ from .slots import Slots, grown
 MAX_SENSORS = 200_000
 
 _STATE = np.dtype(
-    [(name, "<f8") for name in ("low", "high", "mean", "latest", "rate", "odd_low", "odd_high")]
+    [
+        (name, "<f8")
+        for name in ("low", "high", "mean", "latest", "step", "rate", "odd_low", "odd_high")
+    ]
     + [
         (name, "<i8")
         for name in (
@@ -26,6 +29,7 @@ _STATE = np.dtype(
             "reports",  # windows with a message
             "values",  # learned windows with a number
             "changes",
+            "turns",  # changes of direction, which noise has and a drift has not
             "still",  # reports since the value last changed
             "longest_still",
             "strikes",  # reports out of range in a row
@@ -37,7 +41,7 @@ _LEAST_CHANGES = 8
 _MARGIN_SPANS = 3
 _STRIKES_TO_LEARN = 6
 _LEAST_STILL = 30
-_LEAST_SILENCE = 12  # longer than a reboot
+_LEAST_SILENCE = 12
 _MEAN_SPAN = 360
 
 
@@ -50,7 +54,7 @@ class Oddity(NamedTuple):
     usual_min: float
     usual_max: float
     watched: int = 0  # windows
-    steady: bool = False  # it varies all the time, a little, and keeps its pace
+    steady: bool = False  # it wobbles all the time, a little, and keeps its pace
 
 
 class SensorBaseline(Struct, eq=False):
@@ -110,13 +114,14 @@ class SensorBaseline(Struct, eq=False):
         margin = np.maximum(_MARGIN_SPANS * (high - low), 0.2 * np.abs(state["mean"]))
         measures = state["changes"] >= _LEAST_CHANGES
         outside = measures & ((value > high + margin) | (value < low - margin))
-        still = (least == most) & (value == state["latest"]) & (values > 0)
+        still = (least == most) & (most == state["latest"]) & (values > 0)
         lively = measures & (state["changes"] >= 0.8 * (values - state["still"]))
         stillness = state["still"] + 1
         # Zero is where a machine that has been switched off rests.
         frozen = still & lively & (value != 0)
         frozen &= stillness >= np.maximum(_LEAST_STILL, 5 * state["longest_still"])
-        steady = lively & (high - low < 0.5 * np.abs(state["mean"]))
+        steady = lively & (state["turns"] >= 0.4 * state["changes"])
+        steady &= high - low < 0.5 * np.abs(state["mean"])
         steady &= sensors["messages"] < 2 * state["rate"] + 1
 
         oddities = []
@@ -135,7 +140,10 @@ class SensorBaseline(Struct, eq=False):
         ended = numeric & ~still & free
         state["longest_still"][ended] = np.maximum(state["longest_still"], state["still"])[ended]
         state["still"] = np.where(numeric, stillness * still, state["still"])
-        state["latest"][numeric] = value[numeric]
+        step = np.where(numeric & (values > 0), np.sign(most - state["latest"]), 0)
+        state["turns"] += free & (step * state["step"] < 0)
+        state["step"] = np.where(step != 0, step, state["step"])
+        state["latest"][numeric] = most[numeric]  # a mean's last digits move with its count
         self._learn_range(state, least, most, numeric, outside, free)
         usual = numeric & free & ~outside
         state["values"] += usual

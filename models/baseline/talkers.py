@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.addresses import IPV4_PREFIX
+from ...schema.features import CYBER_INDEX
 from ...schema.packets import IP_TCP, IP_UDP
 from ...schema.protocols import PortClass, port_class
 from ...schema.windows import NO_DEVICE
@@ -11,6 +12,7 @@ from .slots import grown
 
 PORT_CLASSES = np.array([port_class(port) for port in range(1 << 16)], np.uint8)
 
+_OPENS_SRC, _OPENS_DST = (CYBER_INDEX[f"network_opens_{side}_count"] for side in ("src", "dst"))
 _MOST_PAIRS = 200_000
 _HANDSHAKE_PACKETS = 3
 _SETTLING_WINDOWS = 360
@@ -25,6 +27,7 @@ class TalkerBaseline(Struct, eq=False):
     pairs: dict[int, tuple[int, int, int]] = {}
     """Control conversations. For a stranger: the first and latest window, and separate visits."""
     clients: dict[int, None] = {}  # addresses that are usual clients of a control port
+    servers: dict[int, None] = {}  # slots, each with a control port that it usually serves
     gateways: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # by slot
 
     def reset(self, slots: np.ndarray) -> None:
@@ -32,7 +35,12 @@ class TalkerBaseline(Struct, eq=False):
         self.gateways[slots] = False
 
     def strangers(
-        self, conversations: np.ndarray, slots: np.ndarray, warm_up: int, patience: int
+        self,
+        conversations: np.ndarray,
+        slots: np.ndarray,
+        cyber: np.ndarray,
+        warm_up: int,
+        patience: int,
     ) -> np.ndarray:
         """Which conversations are a control server's with a client that it does not usually have.
 
@@ -49,6 +57,8 @@ class TalkerBaseline(Struct, eq=False):
             if known == _USUAL:
                 continue
             if known is None:
+                if age <= 1 and not self._is_server(conversations[place], slots, cyber):
+                    continue
                 settling = self.windows <= _SETTLING_WINDOWS and client in self.clients
                 # A busy server lists only some of its conversations, so an old one may be unmet.
                 usual = self.windows <= warm_up or settling or age > 1
@@ -60,6 +70,7 @@ class TalkerBaseline(Struct, eq=False):
             _store(self.pairs, pair, _USUAL if usual else (first, self.windows, visits))
             if usual:
                 _store(self.clients, client, None)
+                _store(self.servers, _service(conversations[place], slots), None)
             strange[place] = not usual
         return strange
 
@@ -74,6 +85,17 @@ class TalkerBaseline(Struct, eq=False):
         carried = (peers != NO_DEVICE) & ipv4 & (conversations["ip_protocol"] != 0)
         carried[carried] = conversations["peer_ip_low"][carried] != own_ips[peers[carried]]
         self.gateways[slots[peers[carried & ~conversations["serving"]]]] = True
+
+    def _is_server(self, talk: np.void, slots: np.ndarray, cyber: np.ndarray) -> bool:
+        """A client can draw a control port as its own by chance, and then look like a server."""
+        if talk["ip_protocol"] != IP_TCP or _service(talk, slots) in self.servers:
+            return True
+        dialled = talk["peer_device"] == NO_DEVICE or cyber[talk["peer_device"], _OPENS_SRC] > 0
+        return bool(dialled and cyber[talk["device"], _OPENS_DST] > 0)
+
+
+def _service(talk: np.void, slots: np.ndarray) -> int:
+    return int(slots[talk["device"]]) << 16 | int(talk["port"])
 
 
 def _served_control(conversations: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Watch(NamedTuple):
     alarm: float  # past 3 ceilings plus this, it is an anomaly whatever the model says
     ordinary: float  # the ceiling of a device that is not yet known
     outward: bool = False  # whether it shows the device acting, and not being acted on
+    retried: bool = False  # whether it soars when a server restarts and its clients call again
 
 
 WATCHES = (
@@ -32,16 +33,16 @@ WATCHES = (
     Watch("network_packets_dst_count", 30, inf, 6_000),
     Watch("network_ips_all_count", 6, 40, 150),
     Watch("network_macs_all_count", 4, 20, inf),
-    Watch("network_ports_all_count", 8, 80, 500),
-    Watch("network_tcp-flags-syn_count", 8, 60, 600),
-    Watch("network_tcp-flags-rst_count", 5, 30, 100),
-    Watch("network_tcp-flags-fin_count", 8, 80, 600),
-    Watch("network_fragmented-packets", 10, 500, 500),
+    Watch("network_ports_all_count", 8, 80, 500, retried=True),
+    Watch("network_tcp-flags-syn_count", 8, 60, 600, retried=True),
+    Watch("network_tcp-flags-rst_count", 5, 30, 100, retried=True),
+    Watch("network_tcp-flags-fin_count", 8, 80, 600, retried=True),
+    Watch("network_fragmented-packets", 10, 1_500, 500),
     Watch("network_icmp_count", 10, 100, 150),
     Watch("network_web_count", 20, inf, 400),
     Watch("network_shell_count", 10, inf, 100),
-    Watch("network_opens_dst_count", 3, 30, 300),
-    Watch("network_opens_src_count", 6, 40, 300, outward=True),
+    Watch("network_opens_dst_count", 3, 24, 300, retried=True),
+    Watch("network_opens_src_count", 6, 40, 300, outward=True, retried=True),
     Watch("network_new-served_count", 4, 30, inf),
     Watch("network_new-requested_count", 8, 30, inf, outward=True),
     Watch("network_arp-requests_src_count", 15, 80, 100, outward=True),
@@ -52,7 +53,7 @@ WATCHES = (
     Watch("network_impersonated_count", 0.5, 2, 1),
     Watch("network_self-addressed_count", 5, 30, 30),
     Watch("network_mqtt-publishes_count", 30, 1_000, 2_000),
-    Watch("network_mqtt-connects_count", 3, 30, 60),
+    Watch("network_mqtt-connects_count", 3, 30, 60, retried=True),
     Watch("network_topic-intrusions_count", 0.5, 1, 30),
     Watch("log_messages_count", 30, 1_000, 2_000),
 )
@@ -66,14 +67,21 @@ PACKETS, SENT, RECEIVED = 0, 1, 2
 _CYBER_COLUMNS = [CYBER_INDEX[f.name] for f in FEATURES if f.name in CYBER_INDEX]
 _PHYSICAL_COLUMNS = [PHYSICAL_INDEX[f.name] for f in FEATURES if f.name in PHYSICAL_INDEX]
 _SLACK, _ALARM, _ORDINARY = np.array([watch[1:4] for watch in WATCHES], np.float32).T
+_RETRIED = np.array([watch.retried for watch in WATCHES], np.float32)
+_SERVED, _TELEMETRY, _LENGTH = (
+    CYBER_INDEX[f"network_{name}"] for name in ("served_count", "telemetry_count", "ip-length_avg")
+)
+_MESSAGES = WATCH_INDEX["log_messages_count"]
 _ORDINARY = _ORDINARY.clip(max=1e6)  # so that it can fade
 
 _DELAY = 3
 _ORDINARY_HALF_LIFE = 1.5  # learned windows
 _CEILING_DECAY = np.float32(0.5 ** (1 / (14 * 8_640)))  # halves in two weeks
 _MEAN_SPAN = 360
-_UNANSWERED_ALARM = 3_000
-"""Volume alone is no anomaly, as backups show. Volume that the device does not answer is."""
+_RETRIES, _RETRIES_PER_CLIENT = 150, 20  # in one window
+# Volume alone is no anomaly, as backups and cameras show. Volume that the device does not
+# answer is, and so is a new client's lasting chatter in small packets that carry no readings.
+_UNANSWERED_ALARM, _CHATTER_ALARM, _SMALL_BYTES = 3_000, 200, 200
 
 
 class TrafficReading(NamedTuple):
@@ -116,18 +124,29 @@ class TrafficBaseline(Struct, eq=False):
         return round(mean, 2), min(least, round(mean, 2)), max(round(most, 0), round(mean, 2))
 
     def compare(
-        self, slots: np.ndarray, cyber: np.ndarray, physical: np.ndarray, warm_up: int
+        self,
+        slots: np.ndarray,
+        cyber: np.ndarray,
+        physical: np.ndarray,
+        visited: np.ndarray,
+        warm_up: int,
     ) -> TrafficReading:
+        """`visited` marks the devices that have a new client."""
         seen = np.hstack([cyber[:, _CYBER_COLUMNS], physical[:, _PHYSICAL_COLUMNS]])
         seen = seen.clip(0, 1e15).astype(np.float32)
         learned, ceilings = self.learned[slots], self.ceilings[slots]
         ordinary = _ORDINARY * np.exp2(-np.minimum(learned / _ORDINARY_HALF_LIFE, 60))
         once, kept_up = np.maximum(ceilings, ordinary[:, None]).swapaxes(0, 1)
-        moved = np.fmax(
-            seen / (1.5 * once + _SLACK),
-            self._kept_up(slots, seen) / (2 * kept_up + _SLACK),
-        )
-        alarming = seen / (3 * once + _ALARM)
+        lasting = self._kept_up(slots, seen)
+        moved = np.fmax(seen / (1.5 * once + _SLACK), lasting / (2 * kept_up + _SLACK))
+        # A table that does not count conversations cannot vouch for anyone.
+        retries = np.fmax((_RETRIES + _RETRIES_PER_CLIENT * cyber[:, _SERVED]) * ~visited, 0)
+        excused = retries[:, None].astype(np.float32) * _RETRIED
+        churn = _RETRIED * lasting / (3 * kept_up + _ALARM / 3 + excused)
+        alarming = np.fmax(seen / (3 * once + _ALARM + excused), churn)
+        readings = np.fmax(cyber[:, _TELEMETRY], np.fmax(3 * seen[:, _MESSAGES], 0))
+        chatter = (lasting[:, PACKETS] - readings) * (cyber[:, _LENGTH] < _SMALL_BYTES)
+        alarming[:, PACKETS] = chatter * (retries == 0) / (4 * kept_up[:, PACKETS] + _CHATTER_ALARM)
         unanswered = seen[:, RECEIVED] - 10 * seen[:, SENT]
         alarming[:, RECEIVED] = unanswered / (10 * once[:, RECEIVED] + _UNANSWERED_ALARM)
         alarming[learned < warm_up - _DELAY] = 0

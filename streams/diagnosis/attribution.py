@@ -13,6 +13,7 @@ from ...models.baseline.traffic import (
 )
 from ...schema.addresses import ip_text
 from ...schema.documents import Conversation
+from ...schema.features import CYBER_INDEX
 from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
 from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
 from ...schema.windows import NO_DEVICE, Device, Window
@@ -20,7 +21,16 @@ from .findings import Role
 
 FRESH_WINDOWS = 30
 _TRANSPORTS = {0: "arp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6", IP_TCP: "tcp", IP_UDP: "udp"}
-_OUTWARD = np.array([watch.outward for watch in WATCHES]) & (np.arange(len(WATCHES)) != SENT)
+_PROBE_PACKETS = 4
+_PACKETS = CYBER_INDEX["network_packets_all_count"]
+_CALLING, _CALLED, _NEW = (
+    [WATCH_INDEX[f"network_{stem}_count"] for stem in stems]
+    for stems in (
+        ("opens_src", "new-requested", "arp-requests_src"),
+        ("opens_dst", "new-served"),
+        ("new-requested", "new-served"),
+    )
+)
 _FORGED_DST, _FORGED_SRC, _IMPERSONATED, _INTRUSIONS, _IPS = (
     WATCH_INDEX[f"network_{stem}_count"]
     for stem in ("forged_dst", "forged_src", "impersonated", "topic-intrusions", "ips_all")
@@ -54,42 +64,54 @@ class Scene:
 
     def role(self, row: int, reading: TrafficReading, usual_packets: float) -> Role:
         seen, moved = reading.seen[row], reading.moved[row]
-        culprits = self._culprits(row, float(seen[PACKETS]) - usual_packets, moved[PACKETS] >= 1)
+        calling, called = moved[_CALLING].max(), moved[_CALLED].max()
+        side = bool(calling > called) if max(calling, called) >= 1 else None
+        excess = float(seen[PACKETS]) - usual_packets if moved[PACKETS] >= 1 else 0
+        culprits = self._culprits(row, side, excess, moved[_NEW].max() >= 1)
         talks = self._window.conversations[culprits]
-        if moved[PACKETS] >= 1 and max(seen[SENT], seen[RECEIVED]) > 0.8 * seen[PACKETS]:
-            one_way = bool(seen[SENT] > seen[RECEIVED])
+        if side is not None:
+            acting = side
+        elif excess and seen[RECEIVED] > 4 * seen[SENT]:
+            acting = False  # whatever its ports suggest
+        elif len(talks):
+            acting = bool(2 * talks["packets"][talks["serving"]].sum() < talks["packets"].sum())
         else:
-            one_way = None
-        if len(talks):
-            served = talks["packets"][talks["serving"]].sum()
-            acting = bool(2 * served < talks["packets"].sum()) and one_way is not False
-        else:
-            acting = bool(_OUTWARD[moved.argmax()] and moved.max() >= 1)
+            acting = bool(WATCHES[moved.argmax()].outward and moved.argmax() != SENT)
         role = Role(acting, bool(self._gateways[row]))
         crowd = bool(moved[_IPS] >= 2) and not acting
         total = int(talks["packets"].sum())
+        shares: dict[Device, float] = {}
         for talk, place in zip(talks, culprits.tolist(), strict=True):
             peer, forged = self._peer(talk, crowd)
             role.forged |= forged
             role.conversations.append(self._conversation(row, talk, place, peer))
             if peer:
-                role.peers.append((peer, int(talk["packets"]) / max(total, 1)))
+                shares[peer] = shares.get(peer, 0) + int(talk["packets"]) / max(total, 1)
+        role.peers = sorted(shares.items(), key=lambda pair: -pair[1])
         return self._with_forgers(role, row, moved)
 
-    def _culprits(self, row: int, excess: float, swollen: bool) -> np.ndarray:
-        """The conversations that explain it: strangers, the heavy ones, or else the new ones."""
+    def _culprits(self, row: int, acting: bool | None, excess: float, crowded: bool) -> np.ndarray:
+        """The conversations that explain it: strangers, the heavy ones, or else the new ones.
+
+        `excess` is its packets beyond the usual. `crowded` is whether it has many new conversations.
+        """
         places = self._order[self._bounds[row] : self._bounds[row + 1]]
-        packets, fresh = self._window.conversations["packets"][places], self._fresh[places]
-        heavy = swollen & (packets >= np.where(fresh, 0.05, 0.4) * excess)
-        if swollen and excess > 0:
+        if acting is not None:
+            places = places[self._window.conversations["serving"][places] != acting]
+        talks, fresh = self._window.conversations[places], self._fresh[places]
+        packets, errands, chosen = talks["packets"], self._errands[places], self._strange[places]
+        if excess > 0:
             # Each of several flooders alone outweighs all that the device usually does.
-            heavy |= packets > 0.1 * excess + 2 * (packets.sum() - excess).clip(0)
-        errands, strange = self._errands[places], self._strange[places]
-        newest = fresh & (self._window.conversations["age_windows"][places] == 0)
-        for chosen in (heavy | strange, newest & ~errands, fresh & ~errands, newest):
-            if chosen.any():
-                return places[chosen]
-        return places[:0]
+            usual = max(self._window.cyber[row, _PACKETS] - excess, 0)
+            heavy = (packets >= 0.05 * excess) & (fresh | (packets > min(2 * usual, 0.4 * excess)))
+            if packets[heavy].sum() >= 0.4 * excess:
+                return places[heavy | chosen]
+            fresh = fresh & (packets <= _PROBE_PACKETS)  # else it is crowds of tiny ones
+        newest = (talks["age_windows"] == 0) & (fresh | crowded)
+        for candidates in (newest & ~errands, fresh & ~errands, newest):
+            if (chosen := chosen | candidates).any():
+                break
+        return places[chosen]
 
     def _peer(self, talk: np.void, crowd: bool) -> tuple[Device | None, bool]:
         """Who the peer really is, if that can be told, and whether its address is forged."""
@@ -98,7 +120,7 @@ class Scene:
         if carrier and (carrier.ip == ip or not self._gateways[row]):
             same_family = carrier.ip and (":" in ip) == (":" in carrier.ip)
             return carrier, bool(same_family) and carrier.ip != ip and bool(talk["serving"])
-        if crowd and talk["packets"] <= 4:
+        if crowd and talk["packets"] <= _PROBE_PACKETS:
             return None, True
         outsider = ip and (carrier or talk["serving"] or talk["ip_protocol"] == IP_TCP)
         return (Device(ip, "ip", ip=ip) if outsider else None), False

@@ -16,12 +16,14 @@ from ...schema.classes import ATTACKS, UNKNOWN
 from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Closure
 from ...schema.limits import WINDOW_S
-from .cases import Case, strongest, vote_of
-from .findings import SENSOR_CAUSES, Cause, Finding
+from .cases import Case, Event, strongest, vote_of
+from .findings import ANY, SENSOR_CAUSES, TO, Cause, Finding, Link
 
 _MOST_CASES = 1_000
 _FLOODS = ("dos", "ddos", "malware")  # a model wavers between these within one flood
 _UNSETTLED_WINDOWS = 2  # an attack's first windows are partial, and may be named otherwise
+_SURE_OF_FAMILY = 0.7
+_HELD_WINDOWS = 3
 _ONE_OFF = (Cause.NEW_DEVICE, Cause.OVERFLOW, Cause.GAP)
 
 
@@ -38,37 +40,42 @@ class Casebook(Struct):
     @property
     def held(self) -> set[str]:
         """The devices that must not be learned from."""
-        kinds = ("attack", "anomaly")
-        held = (case for case in self.cases if case.status == "open" and case.kind in kinds)
-        return {name for case in held for name in case.flagged}
+        return {
+            name
+            for case in self.cases
+            if case.status == "open" and case.base_kind == "anomaly"
+            for name, party in case.flagged.items()
+            if case.last_tick - party.tick < _HELD_WINDOWS
+        }
 
     @property
     def named(self) -> set[str]:
-        return {link for case in self.cases if case.status == "open" for link in case.links}
+        cases = (case for case in self.cases if case.status == "open")
+        return {name for case in cases for name in (*case.flagged, *case.accused, *case.victims)}
 
     def file(self, findings: Sequence[Finding], now: Moment) -> list[tuple[Case, list[Finding]]]:
         """Returns each event's findings with the case that took them."""
-        by_link: dict[str, list[Case]] = {}
-        if wanted := {link for finding in findings for link in finding.links}:
-            for case in self.cases:
-                for link in case.links.keys() & wanted:
-                    by_link.setdefault(link, []).append(case)
+        events = _events(findings)
+        by_link: dict[Link, list[Case]] = {}
+        for case in self.cases if events else ():
+            for link in case.links:
+                by_link.setdefault(link, []).append(case)
         filed = []
-        for event in sorted(_events(findings), key=lambda event: -sum(map(vote_of, event))):
-            cause = _cause_of(event)
-            near = {id(c): c for f in event for link in f.links for c in by_link.get(link, ())}
+        for event in sorted(events, key=lambda event: -sum(map(vote_of, event.findings))):
+            cause = _cause_of(event.findings)
+            near = {id(case): case for link in event.links for case in by_link.get(link, ())}
             fits = [case for case in near.values() if _fits(case, event, cause, now.tick)]
             case = max(fits, key=lambda case: (case.cause == cause, case.last_tick), default=None)
             aftermath = case and cause in SENSOR_CAUSES and case.cause not in SENSOR_CAUSES
-            if aftermath or not any(finding.weight for finding in event):
+            if aftermath or not any(finding.weight for finding in event.findings):
                 if case and case.status == "open":
-                    case.note_evidence(event)
+                    case.note_evidence(event.findings)
                 continue
-            case = case or self._start(event, now)
+            case = case or self._start(event.findings[0], now)
             case.add(event, now.tick, now.start_ns)
             if _is_kin(case.cause, cause):
                 case.agreed_tick = now.tick
-            filed.append((case, event))
+            filed.append((case, event.findings))
         return filed
 
     def review(self, site: str, now: Moment, settings: DetectionSettings) -> list[Case]:
@@ -106,8 +113,7 @@ class Casebook(Struct):
         self.cases = []
         return closed
 
-    def _start(self, event: Sequence[Finding], now: Moment) -> Case:
-        first = event[0]
+    def _start(self, first: Finding, now: Moment) -> Case:
         kind = "anomaly" if first.kind == "attack" else first.kind
         if len(self.cases) >= _MOST_CASES and kind == "anomaly":
             # Nobody reads a thousand incidents at once, so the rest join the newest.
@@ -119,8 +125,13 @@ class Casebook(Struct):
         return self.cases[-1]
 
 
-def _events(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """The connected components of findings under their links, by union-find."""
+def _events(findings: Sequence[Finding]) -> list[Event]:
+    """The connected components of findings under their links.
+
+    Everything passes through a gateway, so its finding follows another's and ties nothing
+    together, unless no other target explains it.
+    """
+    targeted = {link for each in findings if each.direct and each.role for link in each.links}
     parents = list(range(len(findings)))
 
     def root(place: int) -> int:
@@ -129,13 +140,19 @@ def _events(findings: Sequence[Finding]) -> list[list[Finding]]:
             place = parents[place]
         return place
 
-    owners: dict[str, int] = {}
+    owners: dict[Link, int] = {}
     for place, finding in enumerate(findings):
-        for link in finding.links:
+        links = finding.links
+        if finding.role and finding.relaying:
+            ends = (mark + peer.name for peer, _ in finding.role.peers for mark in (TO, FROM))
+            links = [link for link in (*ends, *links) if link in targeted][:1] or links
+        for link in links:
             parents[root(place)] = root(owners.setdefault(link, place))
-    events: dict[int, list[Finding]] = {}
+    events: dict[int, Event] = {}
     for place, finding in enumerate(findings):
-        events.setdefault(root(place), []).append(finding)
+        events.setdefault(root(place), Event([], {})).findings.append(finding)
+    for link, place in owners.items():
+        events[root(place)].links[link] = None
     return list(events.values())
 
 
@@ -150,21 +167,30 @@ def _is_kin(cause: str, other: str) -> bool:
     return cause == other or (cause in _FLOODS and other in _FLOODS)
 
 
-def _fits(case: Case, event: Sequence[Finding], cause: str, tick: int) -> bool:
+def _fits(case: Case, event: Event, cause: str, tick: int) -> bool:
     """Whether an event that shares a link with the case is more of the same."""
-    if case.status == "closed":
-        named = (link for finding in event for link in finding.links if not link.startswith("\0"))
-        related = case.kind == "feed" or any(link in case.links for link in named)
-        return related and (cause == case.cause or cause in SENSOR_CAUSES)
-    if cause == case.cause or cause in SENSOR_CAUSES:
+    if cause in SENSOR_CAUSES and case.cause not in SENSOR_CAUSES:
         return True
-    sources = {device.name for finding in event for device, _ in finding.sources}
-    if sources and case.accused and sources.isdisjoint(case.accused):
+    sources = {device.name for finding in event.findings for device, _ in finding.sources}
+    others = bool(sources and case.accused and sources.isdisjoint(case.accused))
+    shared = {link[0] for link in event.links if link in case.links}
+    if case.status == "closed":
+        # A scanner moves on to other targets. Any other trouble returns to the same one.
+        labels = {finding.label for finding in event.findings}
+        same = (TO in shared and case.label in labels) or (cause == "recon" and shared != {ANY})
+        same |= case.kind == "feed"
+        return same and cause == case.cause and not others
+    if others and tick - case.last_tick > 1:
         return False
-    if case.cause in SENSOR_CAUSES:
-        return case.windows <= _UNSETTLED_WINDOWS
-    if _is_kin(case.cause, cause) or not any(finding.kind == "attack" for finding in event):
+    if cause == case.cause:
+        return True
+    if others or case.cause in SENSOR_CAUSES:
+        return not others and (cause in SENSOR_CAUSES or case.windows <= _UNSETTLED_WINDOWS)
+    if case.status == "pending" or not any(finding.kind == "attack" for finding in event.findings):
         return True
     unbroken = tick - case.last_tick <= 1
-    wavering = tick - case.agreed_tick <= 1 or case.windows <= _UNSETTLED_WINDOWS
-    return case.kind == "anomaly" or case.status == "pending" or (unbroken and wavering)
+    if case.kind == "anomaly" or (_is_kin(case.cause, cause) and TO in shared):
+        return unbroken
+    sure = any(f.cause == cause and (f.confidence or 0) >= _SURE_OF_FAMILY for f in event.findings)
+    settled = tick - case.agreed_tick > 1 and case.windows > _UNSETTLED_WINDOWS
+    return not sure or (unbroken and not settled)

@@ -1,16 +1,17 @@
 """A case is all that is known about one event. It is an incident once it weighs enough."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from ...schema.documents import Closure, Conversation, IncidentKind, Part
 from ...schema.limits import MAX_DEVICES, WINDOW_NS
 from ...schema.windows import Device
-from .findings import SENSOR_CAUSES, Cause, Clue, Finding
+from .findings import SENSOR_CAUSES, Cause, Clue, Finding, Link
 
 _MOST_SOURCES, _MOST_CLUES, _MOST_CONVERSATIONS = 64, 8, 12
+_LINK_WINDOWS = 3  # or a long incident would gather every later one to itself
 _HEARSAY = 0.05
 """Models are not taught what an attacker's or a relay's row looks like, so those count little."""
 _LEAST_SHARE = 0.1  # of the main source's
@@ -18,9 +19,17 @@ _LEAST_SHARE = 0.1  # of the main source's
 Key = TypeVar("Key")
 
 
+class Event(NamedTuple):
+    """One window's findings that belong together."""
+
+    findings: list[Finding]
+    links: dict[Link, None]
+
+
 class Party(Struct):
     device: Device
     score: float = 0
+    tick: int = 0  # of its latest finding
 
 
 class Case(Struct):
@@ -45,7 +54,7 @@ class Case(Struct):
     agreed_tick: int = 0  # when findings of its own cause were last seen
     peak: float = 0
     forged: bool = False
-    links: dict[str, None] = {}
+    links: dict[Link, int] = {}  # each with the last of the case's windows that had it
     flagged: dict[str, Party] = {}  # devices with findings, scored by how much they were targets
     accused: dict[str, Party] = {}  # by its targets' conversations
     actors: dict[str, Party] = {}  # by their own
@@ -96,17 +105,17 @@ class Case(Struct):
         aimed_at = not party or party.score > 0 or name in self.victims or len(self.flagged) == 1
         return "target" if aimed_at else "relay"
 
-    def add(self, findings: Sequence[Finding], tick: int, start_ns: int) -> None:
+    def add(self, event: Event, tick: int, start_ns: int) -> None:
+        findings = event.findings
+        recent = {link: at for link, at in self.links.items() if self.windows - at < _LINK_WINDOWS}
+        self.links = recent | dict.fromkeys(event.links, self.windows)
         self.windows += tick != self.last_tick or not self.windows
         self.last_tick, self.end_ns = tick, start_ns + WINDOW_NS
         if tick != self.attack_tick and any(each.kind == "attack" for each in findings):
             self.attack_tick, self.attack_windows = tick, self.attack_windows + 1
         # Both ends of one conversation are one piece of evidence, not two.
-        acting = [bool(each.role and (each.role.acting or each.role.relaying)) for each in findings]
-        self.weight += max(
-            sum(each.weight for each, side in zip(findings, acting, strict=True) if side == chosen)
-            for chosen in (False, True)
-        )
+        direct = sum(each.weight for each in findings if each.direct)
+        self.weight += max(direct, *(each.weight for each in findings))
         for finding in findings:
             self._vote(finding)
             self._note_parties(finding)
@@ -141,13 +150,12 @@ class Case(Struct):
         self.confidences[finding.cause] = confidence
 
     def _note_parties(self, finding: Finding) -> None:
-        if len(self.links) < 2 * MAX_DEVICES:
-            self.links.update(dict.fromkeys(finding.links))
         role, device = finding.role, finding.device
         if not device:
             return
-        direct = not (role and (role.acting or role.relaying))
-        _credit(self.flagged, device, (finding.weight + 0.01) * direct, MAX_DEVICES)
+        _credit(self.flagged, device, (finding.weight + 0.01) * finding.direct, MAX_DEVICES)
+        if party := self.flagged.get(device.name):
+            party.tick = self.last_tick
         if not role:
             return
         self.forged |= role.forged
@@ -164,6 +172,8 @@ def vote_of(finding: Finding) -> float:
     vote = (finding.weight + 0.01) * (finding.confidence or 1)
     if finding.cause == Cause.CONTROL_CLIENT:
         return 2 * vote
+    if finding.relaying and not (finding.role and finding.role.acting):
+        return 5 * _HEARSAY * vote  # a gateway can be a target too
     # A sensor's trouble follows from the network's, where there are both.
     return vote * (_HEARSAY if _is_hearsay(finding) or finding.cause in SENSOR_CAUSES else 1)
 
@@ -174,8 +184,7 @@ def strongest(votes: dict[Key, float]) -> Key:
 
 def _is_hearsay(finding: Finding) -> bool:
     """A bot that floods others is the very device that malware is diagnosed on."""
-    role = finding.role
-    return bool(role and (role.acting or role.relaying)) and finding.cause != "malware"
+    return not finding.direct and finding.cause != "malware"
 
 
 def _count(votes: dict[str, float], key: str, vote: float) -> None:

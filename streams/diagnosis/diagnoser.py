@@ -153,7 +153,7 @@ class Diagnoser:
         """A newcomer that is already named in an incident needs none of its own."""
         findings = list(judgement.findings.values())
         if any(notice.cause == Cause.NEW_DEVICE for notice in notices):
-            named = {link for each in findings if each.weight >= 1 for link in each.links}
+            named = {link[1:] for each in findings if each.weight >= 1 for link in each.links}
             named |= self._state.casebook.named
             notices = [each for each in notices if not (each.device and each.device.name in named)]
         return findings + notices

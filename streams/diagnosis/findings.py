@@ -25,6 +25,10 @@ class Cause(StrEnum):
 
 SENSOR_CAUSES = (Cause.RANGE, Cause.FROZEN, Cause.SILENT)
 
+Link = str
+"""One of these marks, then a source's name, a target's name or a cause."""
+FROM, TO, ANY = "<", ">", "*"
+
 
 class Clue(Struct, frozen=True):
     strength: float  # as a multiple of its threshold
@@ -57,17 +61,29 @@ class Finding(Struct):
         return self.role.peers if self.role and not self.role.acting else []
 
     @property
-    def links(self) -> list[str]:
+    def relaying(self) -> bool:
+        return bool(self.role and self.role.relaying)
+
+    @property
+    def direct(self) -> bool:
+        """Whether it is surely about a target."""
+        return not (self.role and (self.role.acting or self.role.relaying))
+
+    @property
+    def links(self) -> list[Link]:
         """Findings that share one of these are about the same event."""
         if self.kind in ("feed", "new_device") or not self.device:
-            return [shared_link(self.cause)]
-        peers = [peer.name for peer, _ in self.role.peers] if self.role else []
-        if peers:
-            return [self.device.name, *peers]
+            return [_shared(self.cause)]
+        role = self.role or Role()
+        own, other = (FROM, TO) if role.acting else (TO, FROM)
+        least = 0.5 if role.acting else 0.3 * max((share for _, share in role.peers), default=0)
+        links = [other + peer.name for peer, share in role.peers if share >= least]
+        if self.cause == "malware":  # a bot is a target and an attacker at once
+            links.append(other + self.device.name)
         # With nobody to blame, the same thing on several devices at once is one event.
-        return [self.device.name, shared_link(self.cause)]
+        return [own + self.device.name, *links, *([] if role.peers else [_shared(self.cause)])]
 
 
-def shared_link(cause: str) -> str:
-    """No device has such a name. A scan's fainter targets show only as unusual traffic."""
-    return f"\0{'recon' if cause == Cause.TRAFFIC else cause}"
+def _shared(cause: str) -> Link:
+    """A scan's fainter targets show only as unusual traffic."""
+    return ANY + ("recon" if cause == Cause.TRAFFIC else cause)

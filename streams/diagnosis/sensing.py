@@ -17,6 +17,7 @@ from ...schema.windows import SENSOR, Window
 from .findings import Clue, Finding
 
 _SEPARATOR = "\0"
+_LONGEST_REBOOT = 24  # windows
 _WEIGHTS = {"range": 0.34, "frozen": 1.0, "silent": 1.0}
 _MEANINGS = {
     "range": "value",
@@ -39,9 +40,13 @@ def sensor_findings(
     alone = len({oddity.owner for oddity in oddities if oddity.kind == "range"}) == 1
     by_owner: dict[int, list[tuple[float, Oddity]]] = {}
     for oddity in oddities:
-        trusted = oddity.kind == "silent" or oddity.watched >= trust
-        trusted |= oddity.steady and (alone or oddity.kind == "frozen")
-        if trusted or oddity.kind == "range":
+        if oddity.kind == "silent":
+            trusted = oddity.seen > _LONGEST_REBOOT
+        else:
+            trusted = oddity.watched >= trust or (
+                oddity.steady and (alone or oddity.kind == "frozen")
+            )
+        if trusted or oddity.kind != "frozen":
             by_owner.setdefault(oddity.owner, []).append((_WEIGHTS[oddity.kind] * trusted, oddity))
     for row in np.flatnonzero(np.isin(slots, list(by_owner))).tolist() if by_owner else ():
         device, weighed = window.devices[row], by_owner[slots[row]]

@@ -70,18 +70,20 @@ class Judge(Struct, eq=False):
             self.traffic.reset(slots[newcomers])
             self.talkers.reset(slots[newcomers])
             self.sensors.forget(slots[newcomers])
-        reading = self.traffic.compare(slots, window.cyber, window.physical, warm_up)
         talks, rows = window.conversations, len(slots)
         patience = settings.new_normal_after_s // WINDOW_S
-        strange = self.talkers.strangers(talks, slots, warm_up, patience)
+        strange = self.talkers.strangers(talks, slots, window.cyber, warm_up, patience)
         fresh = talks["age_windows"] < min(FRESH_WINDOWS, self.talkers.windows - _COLD_WINDOWS)
         intruded = np.bincount(talks["device"][strange], minlength=rows) > 0
-        visited = np.bincount(talks["device"][fresh & ~is_errand(talks)], minlength=rows) > 0
+        novel = fresh & ~is_errand(talks) & talks["serving"]
+        visited = np.bincount(talks["device"][novel], minlength=rows) > 0
+        reading = self.traffic.compare(slots, window.cyber, window.physical, visited, warm_up)
 
         threat = 1 - probabilities[:, 0]
         moved, alarming = reading.moved.max(1), reading.alarming.max(1)
-        by_model = _attack_weights(threat, moved, (alarming >= 1) | intruded, visited)
-        by_model *= threat >= settings.attack_probability
+        by_model = _attack_weights(threat, moved, alarming >= 1, visited)
+        # No class is a forged command, so a few control packets from a stranger get no other name.
+        by_model *= (threat >= settings.attack_probability) & (~intruded | (moved >= _GROSS))
         by_baseline = np.select([intruded | (alarming >= _GROSS), alarming >= 1], [1, 0.5])
 
         findings: dict[int, Finding] = {}

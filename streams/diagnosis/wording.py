@@ -18,7 +18,7 @@ _DEEDS = {
     "web": "is attacking the web server of",
     "bruteforce": "is guessing passwords on",
     "mitm": "is intercepting or forging the traffic of",
-    "malware": "is behaving like botnet malware towards",
+    "malware": "is behaving like part of a botnet, attacking",
     "unknown": "is attacking",
     Cause.TRAFFIC: "is exchanging unusual traffic with",
 }
