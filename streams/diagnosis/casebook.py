@@ -17,7 +17,7 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Closure
 from ...schema.limits import WINDOW_S
 from .cases import Case, Event, strongest, vote_of
-from .findings import ANY, SENSOR_CAUSES, TO, Cause, Finding, Link
+from .findings import ANY, FROM, SENSOR_CAUSES, TO, Cause, Finding, Link
 
 _MOST_CASES = 1_000
 _FLOODS = ("dos", "ddos", "malware")  # a model wavers between these within one flood

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from ...schema import wire
 from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Document
+from ...schema.errors import CpsnetError
 from ...schema.limits import WINDOW_NS
 from ...schema.messages import JoinOutput
 from ...schema.tally import Tally
@@ -189,6 +190,11 @@ def diagnose(work: Sequence[tuple[Diagnoser, Sequence[JoinOutput]]]) -> list[Doc
 
 def scan_documents(outputs: Iterable[JoinOutput], diagnoser: Diagnoser) -> Iterator[Document]:
     """A whole run, in batches that suit the model. If the input fails, all before it comes out."""
+    for batch in _batches(outputs):
+        yield from diagnose([(diagnoser, batch)])
+
+
+def _batches(outputs: Iterable[JoinOutput]) -> Iterator[list[JoinOutput]]:
     waiting: list[JoinOutput] = []
     rows = 0
     try:
@@ -196,12 +202,12 @@ def scan_documents(outputs: Iterable[JoinOutput], diagnoser: Diagnoser) -> Itera
             waiting.append(output)
             rows += 1 + len(output.devices) if isinstance(output, Window) else 0
             if rows >= _SCAN_BATCH_ROWS:
-                due, waiting, rows = waiting, [], 0
-                yield from diagnose([(diagnoser, due)])
-    except Exception:
-        yield from diagnose([(diagnoser, waiting)])
+                yield waiting
+                waiting, rows = [], 0
+    except CpsnetError:
+        yield waiting
         raise
-    yield from diagnose([(diagnoser, waiting)])
+    yield waiting
 
 
 def _parts(filed: Sequence[tuple[Case, Sequence[Finding]]]) -> dict[str, Part]:
