@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
@@ -93,6 +93,8 @@ class _App(faust.App):
         while not (stopping.is_set() or self._failure or self.should_stop):
             if starting.done():
                 starting.result()
+            if not self.places:
+                await self._in_thread(_ConsumerThread.check_coordinator)
             await asyncio.sleep(IDLE_POLL_S)
         self._failure = self._failure or self.crash_reason  # pyright: ignore[reportAttributeAccessIssue]
         await self._revoke()
@@ -132,8 +134,19 @@ class _App(faust.App):
 
     async def _commit(self, offsets: Offsets | None) -> None:
         if offsets:
-            consumer: Any = self.consumer
-            await consumer._thread.soon(consumer._thread.commit_offsets(offsets))
+            await self._in_thread(_ConsumerThread.commit_offsets, offsets)
+
+    async def _in_thread(self, work: Callable[..., Coroutine], *arguments: Any) -> Any:
+        """Runs a method of the consumer's thread there. None if Kafka answers with an error."""
+        thread = cast(Any, self.consumer)._thread
+        if thread._consumer is None or self.should_stop:
+            return None
+        running = asyncio.run_coroutine_threadsafe(work(thread, *arguments), thread.thread_loop)
+        try:
+            return await asyncio.wrap_future(running)
+        except errors.KafkaError as error:
+            self.attempt(_raise_if_lasting, error)
+            await asyncio.sleep(IDLE_POLL_S)
 
     def _new_consumer(self) -> Any:
         return _Consumer(
@@ -147,7 +160,6 @@ class _App(faust.App):
 
 class _Consumer(driver.Consumer):
     app: Any
-    _thread: Any
 
     def _new_consumer_thread(self) -> "_ConsumerThread":
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
@@ -162,11 +174,8 @@ class _Consumer(driver.Consumer):
         generation = app.generation
         wanted = {place: at for stage in app.stages for place, at in stage.wanted().items()}
         wait_s = 0 if any(stage.busy for stage in app.stages) else IDLE_POLL_S
-        try:
-            fetches = await self._thread.soon(self._thread.fetch(wanted, generation, wait_s))
-        except errors.KafkaError as error:
-            app.attempt(_raise_if_lasting, error)
-            await self.sleep(IDLE_POLL_S)
+        fetches = await app._in_thread(_ConsumerThread.fetch, wanted, generation, wait_s)
+        if fetches is None:
             return
         for stage in app.stages:
             place = next((place for place in app.places if place.topic in stage.topics), None)
@@ -188,9 +197,6 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     app: Any
     _generation = -1
     _positions: Offsets  # where the client will read next, as far as the stages know
-
-    def soon(self, work: Coroutine[Any, Any, Result]) -> asyncio.Future[Result]:
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
 
     def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> AIOKafkaConsumer:
         session_ms = int(self.app.kafka.session_timeout_s * 1000)
@@ -232,13 +238,18 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
                 fetches[place], self._positions[place] = Fetch(records, end), end
         return fetches
 
+    async def check_coordinator(self) -> None:
+        """After an error the coordinator waits until someone has seen it, and Faust never looks."""
+        if coordinator := self._ensure_consumer()._coordinator:
+            coordinator.check_errors()
+
     async def commit_offsets(self, offsets: Offsets) -> None:
         """A commit that fails costs some repeats after a crash, and nothing else."""
         committed = {TopicPartition(*place): offset for place, offset in offsets.items()}
         try:
             await asyncio.wait_for(self._ensure_consumer().commit(committed), 3)
-        except (errors.KafkaError, TimeoutError) as error:
-            log.info("Kafka did not commit our offsets: %r", error)
+        except (errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
+            log.warning("Kafka did not take our offsets; a rebalance or an outage came between")
 
 
 class _ByNumber(RangePartitionAssignor):

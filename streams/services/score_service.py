@@ -10,7 +10,7 @@ from .worker import Worker
 
 def run_scorer(settings: Settings, store: Store | None = None) -> None:
     """Documents go to the search server, unless there is another `store`."""
-    with service("score", settings.service) as (health, stopping):
+    with service("scorer", settings.service) as (health, stopping):
         group = Topics(settings).scorer_group
         worker = Worker(settings, group, health)
         if store is None:

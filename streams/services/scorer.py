@@ -82,7 +82,7 @@ class ScorerPartition(Partition[_Run]):
 
     def tidy(self) -> None:
         for key, (diagnoser, history) in list(self.runs.items()):
-            end = diagnoser._state.next_sequence
+            end = diagnoser.next_sequence
             for sequence in [each for each in history if not end - HISTORY_WINDOWS <= each < end]:
                 del history[sequence]
             if diagnoser.finished:

@@ -49,3 +49,18 @@ def kafka_settings(kafka_address, prefix):
     )
     create_topics(settings)
     return settings
+
+
+@pytest.fixture
+def deployment(kafka_address, search_url, prefix, tmp_path):
+    from tests.servers.deployment import Deployment
+
+    with Deployment(kafka_address, search_url, prefix, tmp_path) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="session")
+def simulated_plant(tmp_path_factory):
+    from tests.servers.plant import Plant
+
+    return Plant(tmp_path_factory.mktemp("plant"))
