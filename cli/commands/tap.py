@@ -28,8 +28,10 @@ def tap(
     """Send the headers of live traffic to Kafka. It only listens, and sends no payloads."""
     from ...connectors.capture.program import CaptureProgram
     from ...connectors.files import pipe_source
+    from ...connectors.kafka.topics import Topics
     from ...replay.tap.run import run_tap
     from ...schema.errors import InputError
+    from ...schema.messages import LIVE
     from ...schema.settings import load_settings
     from ...streams.services.runtime import service
 
@@ -43,6 +45,8 @@ def tap(
     names = [listed.name for listed in settings.sites]
     if site is None and len(names) > 1:
         raise InputError(f"say with --site which site this tap watches: {', '.join(names)}")
+    site = site or names[0]
+    Topics(settings).partition_of(site, LIVE)  # refuses an unlisted site before anything starts
     if interface:
         capture = CaptureProgram(interface, capture_filter, program)
     else:
@@ -55,7 +59,7 @@ def tap(
             health.progress("tap")
             health.complain("tap", complaint)
 
-        tally = run_tap(settings, site or names[0], capture, stopping, report)
+        tally = run_tap(settings, site, capture, stopping, report)
     console.print(f"Read {tally.packets:,} packets and {tally.readings:,} readings")
     for reason, count in sorted(tally.set_aside.items()):
         console.print(f"Set aside, {reason}: {count:,}")

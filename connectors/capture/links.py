@@ -9,7 +9,6 @@ DONE, ETHERNET, RUNT, UNKNOWN_LINK = -1, -2, -3, -4
 
 _NULL, _EN10MB, _LOOP, _SLL, _SLL2 = 0, 1, 108, 113, 276
 _RAW_IP = (12, 14, 101, 228, 229)
-_IPV4_FAMILY, _IPV6_FAMILIES = 2, (10, 23, 24, 28, 30)  # each system has its own
 
 _VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
 _MPLS = (0x8847, 0x8848)
@@ -79,12 +78,8 @@ def _other_link(data: Bytes, link_type: int, packet: Record) -> tuple[int, int]:
     if link_type in _RAW_IP:
         return (_ip_version(u8(data, 0)) if len(data) else RUNT), 0
     if link_type in (_NULL, _LOOP):
-        if len(data) < 4:
-            return RUNT, 0
-        family = u8(data, 0) | u8(data, 3)  # in the byte order of the host that captured it
-        if family in _IPV6_FAMILIES:
-            return ETHER_IPV6, 4
-        return (ETHER_IPV4 if family == _IPV4_FAMILY else 0), 4
+        # Systems differ in the header's codes and byte order; the IP header says it plainly.
+        return (_ip_version(u8(data, 4)) if len(data) > 4 else RUNT), 4
     return UNKNOWN_LINK, 0
 
 

@@ -155,10 +155,10 @@ def _time_ns(ticks: int, interface: Record) -> int:
     whole, rest = divmod(np.uint64(ticks), ticks_per_s)
     if not 0 <= float(whole) + interface["offset_s"] <= _LAST_SECOND or signed(whole) < 0:
         return NO_TIME
-    if ticks_per_s == SECOND_NS:
-        fraction_ns = signed(rest)
-    elif ticks_per_s < 1 << 33:
+    if ticks_per_s < 1 << 33:
         fraction_ns = signed(rest) * SECOND_NS // signed(ticks_per_s)
-    else:
-        fraction_ns = signed(rest / (ticks_per_s / SECOND_NS))
+    elif ticks_per_s % np.uint64(SECOND_NS) == 0:
+        fraction_ns = signed(rest // (ticks_per_s // np.uint64(SECOND_NS)))
+    else:  # a power of two, by which floats divide exactly
+        fraction_ns = signed(rest / ticks_per_s * SECOND_NS)
     return (signed(whole) + interface["offset_s"]) * SECOND_NS + fraction_ns

@@ -9,7 +9,7 @@ from ...schema.packets import PACKET
 from ...schema.readings import Readings
 from ...schema.tally import Reason, Tally
 
-OUTBOX_BYTES = 128 << 20
+
 MESSAGE_PACKETS = 1 << 15
 LOST = f"{Reason.OVERFLOW}: the tap's buffer"
 
@@ -17,7 +17,7 @@ _BATCH_OVERHEAD_BYTES, _CHANNEL_OVERHEAD_BYTES = 1000, 300
 
 
 class Outbox:
-    def __init__(self, counts_readings: bool, limit_bytes: int = OUTBOX_BYTES) -> None:
+    def __init__(self, counts_readings: bool, limit_bytes: int) -> None:
         self._counts_readings, self._limit_bytes = counts_readings, limit_bytes
         self._waiting: deque[PacketBatch | FeedDown] = deque()
         self._lost_span_ns: tuple[int, int] | None = None

@@ -13,6 +13,7 @@ from .promise import Promise
 from .sieve import Route, without_own_traffic, without_values
 
 SEND_INTERVAL_S = 0.5
+OUTBOX_BYTES = 128 << 20
 DROPPED = f"{Reason.DROPPED}: by the capture"
 
 
@@ -27,12 +28,13 @@ class Relay:
         routes: Iterable[Route],
         sends_values: bool,
         is_local: bool,
+        outbox_bytes: int = OUTBOX_BYTES,
     ) -> None:
         self.routes = routes
         self.sent = Tally()
         """All that was handed to `send`, and all that was set aside."""
         self.fault: Exception | None = None
-        self.outbox = Outbox(counts_readings=sends_values)
+        self.outbox = Outbox(sends_values, outbox_bytes)
         self._source, self._send, self._sends_values = source, send, sends_values
         self._promise = Promise(is_local=is_local)
         self._changed = Condition()

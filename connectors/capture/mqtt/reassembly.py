@@ -2,8 +2,8 @@
 
 A run is a stretch of the stream that has been seen without a gap. Bytes within a run are repeats
 and are passed over. Bytes after a gap open a new run at once, since what a capture dropped never
-comes; if the gap is filled after all, the two runs join. A run that did not begin with a message
-holds its bytes until then, or until a later segment does begin with one.
+comes; if the gap is filled after all, the two runs join. A run is read from the first segment
+that begins with a message, and keeps the bytes before that for the join.
 
 Unfinished messages are held in a ring that all connections share, and are lost when it laps them.
 """
@@ -18,6 +18,7 @@ from .syntax import CONNECT, INVALID, PUBLISH, begins_message, connect_version, 
 
 _SEQUENCE_MASK = (1 << 32) - 1
 _LONGEST_RUN = 1 << 30  # so that sequence numbers may wrap
+_ALL_UNREAD = -1
 _UNSYNCED, _SYNCED, _IN_READING = 0, 1, 2
 
 
@@ -40,7 +41,6 @@ def accept(
         fresh = captured[at : at + size]
         _feed(state, flow, run, fresh)
         _miss(state, run, size - len(fresh))
-        _extend(run, size)
         if following >= 0:
             _join(state, flow, run, runs[following])
         at += size
@@ -69,23 +69,33 @@ def _run_at(state: State, runs: np.ndarray, sequence: int) -> int:
             stalest = place
     run = runs[stalest]
     abandon(state, run)
-    run["end"], run["length"] = sequence & _SEQUENCE_MASK, 0
+    run["end"], run["length"], run["unread_bytes"] = sequence & _SEQUENCE_MASK, 0, _ALL_UNREAD
     return stalest
 
 
 @step
 def _join(state: State, flow: Flow, run: Record, following: Record) -> None:
-    if following["synced"]:
+    has_been_read = following["unread_bytes"] != _ALL_UNREAD
+    _keep_head(following, following["length"], following["held_bytes"])
+    head = state.ring[_in_ring(state, following["head_at"], following["head_bytes"])]
+    _miss(state, run, following["unread_bytes"] - len(head))
+    _feed(state, flow, run, head)
+    if has_been_read:
+        _keep_head(run, run["length"], run["held_bytes"])
         abandon(state, run)
         run["synced"], run["skip_bytes"] = following["synced"], following["skip_bytes"]
         run["held_at"], run["held_room"] = following["held_at"], following["held_room"]
         run["held_bytes"] = following["held_bytes"]
-    else:
-        waiting = state.ring[_held(state, following)]
-        _miss(state, run, following["length"] - len(waiting))
-        _feed(state, flow, run, waiting)
-    _extend(run, following["length"])
+        _extend(run, following["length"] - following["unread_bytes"])
     following["used_at"] = following["synced"] = 0
+
+
+@step
+def _keep_head(run: Record, unread_bytes: int, head_bytes: int) -> None:
+    """What precedes a run's first message is kept, in case the gap before the run is filled."""
+    if run["unread_bytes"] == _ALL_UNREAD:
+        run["unread_bytes"] = unread_bytes
+        run["head_at"], run["head_bytes"] = run["held_at"], head_bytes
 
 
 @step
@@ -100,6 +110,7 @@ def abandon(state: State, run: Record) -> None:
 @step
 def _miss(state: State, run: Record, size: int) -> None:
     """The stream goes on for `size` bytes that the capture lacks."""
+    _extend(run, size)
     if size <= run["skip_bytes"]:
         run["skip_bytes"] -= size
     else:
@@ -108,28 +119,27 @@ def _miss(state: State, run: Record, size: int) -> None:
 
 @step
 def _feed(state: State, flow: Flow, run: Record, fresh: Bytes) -> None:
+    _extend(run, len(fresh))
     skipped = min(signed(run["skip_bytes"]), len(fresh))
     run["skip_bytes"] -= skipped
     fresh = fresh[skipped:]
     if not len(fresh):
         return
-    if run["held_bytes"] and _is_lapped(state, run):
+    if run["held_bytes"] and _is_lapped(state, run["held_at"]):
         abandon(state, run)
-    if not run["synced"]:
-        if begins_message(fresh):
-            run["held_bytes"] = 0
-        elif run["held_bytes"] + len(fresh) > MAX_UNSYNCED_BYTES:
-            abandon(state, run)
-            return
-        else:
-            _hold(state, run, fresh)
-            if begins_message(state.ring[_held(state, run)]):
-                _read_messages(state, flow, run, state.ring[_held(state, run)], 0)
-            return
-    counted_bytes = signed(run["held_bytes"])
-    if counted_bytes:
+    if not run["synced"] and begins_message(fresh):
+        _keep_head(run, run["length"] - len(fresh), run["held_bytes"])
+        run["synced"], run["held_bytes"] = _SYNCED, 0
+    if not run["synced"] and run["held_bytes"] + len(fresh) > MAX_UNSYNCED_BYTES:
+        abandon(state, run)
+        return
+    counted_bytes = run["held_bytes"] if run["synced"] else 0
+    if run["held_bytes"] or not run["synced"]:
         _hold(state, run, fresh)
-        fresh = state.ring[_held(state, run)]
+        fresh = state.ring[_in_ring(state, run["held_at"], run["held_bytes"])]
+        if not (run["synced"] or begins_message(fresh)):
+            return
+        _keep_head(run, run["length"] - len(fresh), 0)
     _read_messages(state, flow, run, fresh, counted_bytes)
 
 
@@ -175,20 +185,21 @@ def _read_messages(state: State, flow: Flow, run: Record, data: Bytes, counted_b
 
 
 @step
-def _is_lapped(state: State, run: Record) -> bool:
+def _is_lapped(state: State, at: int) -> bool:
     # The margin keeps bytes whole while they are copied elsewhere in the ring.
-    return state.ring_end - run["held_at"] > len(state.ring) // 2
+    return state.ring_end - at > len(state.ring) // 2
 
 
 @step
-def _held(state: State, run: Record) -> slice:
-    start = run["held_at"] & (len(state.ring) - 1)
-    return slice(start, start + (0 if _is_lapped(state, run) else run["held_bytes"]))
+def _in_ring(state: State, at: int, size: int) -> slice:
+    start = at & (len(state.ring) - 1)
+    return slice(start, start + (0 if _is_lapped(state, at) else size))
 
 
 @step
 def _hold(state: State, run: Record, more: Bytes) -> None:
-    ring, held = state.ring, state.ring[_held(state, run)]
+    ring = state.ring
+    held = ring[_in_ring(state, run["held_at"], run["held_bytes"])]
     size = len(held) + len(more)
     if not len(held) or size > run["held_room"]:
         room = size + len(held) + 32  # doubling, so that a slow drip is copied only so often

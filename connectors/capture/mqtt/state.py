@@ -29,6 +29,9 @@ RUN = np.dtype(
     [
         ("used_at", "<i8"),  # by `segments`; zero for a free run
         ("held_at", "<i8"),  # in the ring, counted from its first use
+        ("head_at", "<i8"),
+        ("head_bytes", "<i4"),  # those of the unread bytes that are still in the ring
+        ("unread_bytes", "<i4"),  # the first of the run, before a message was found; or -1
         ("end", "<u4"),  # the sequence number after the last byte seen
         ("length", "<i4"),
         ("held_bytes", "<i4"),  # the last of the run, not yet a whole message
@@ -81,7 +84,7 @@ STATE = np.dtype(
         ("text", "u1", TEXT_MARK + _SEGMENT_TEXT),
     ]
 )
-"""One record, so that steps pass a single pointer. Only floods touch much of its 95 MB."""
+"""One record, so that steps pass a single pointer. Only floods touch much of its 100 MB."""
 
 State = Record
 
