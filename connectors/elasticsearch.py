@@ -44,6 +44,11 @@ class Written(NamedTuple):
 Store = Callable[[Sequence[Document]], Written]
 
 
+def index_name(prefix: str, name: str) -> str:
+    """One of our indices, templates or patterns under the configured prefix."""
+    return prefix + name.removeprefix(_OUR_PREFIX)
+
+
 class SearchServer:
     """Raises `ServerError` at once if the server is unreachable or refuses our login."""
 
@@ -58,15 +63,14 @@ class SearchServer:
                 url.hostname or "",
                 url.port or (443 if secure else 80),
                 url.path,
-                headers=_authorization(settings),
+                headers=authorization(settings),
                 ssl_context=tls_context(settings) if secure else None,
             )
         )
         self._request("GET", "/", timeout_s=_CONTACT_TIMEOUT_S)
 
     def index_name(self, name: str) -> str:
-        """One of our indices, templates or patterns under the configured prefix."""
-        return self._prefix + name.removeprefix(_OUR_PREFIX)
+        return index_name(self._prefix, name)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """The JSON answer to a request that must succeed."""
@@ -220,7 +224,7 @@ def _is_final(error: dict[str, Any]) -> bool:
     return error.get("type") in _FINAL_ERRORS or "immense term" in str(error.get("reason"))
 
 
-def _authorization(settings: ElasticsearchSettings) -> dict[str, str]:
+def authorization(settings: ElasticsearchSettings) -> dict[str, str]:
     if key := reveal(settings.api_key, settings.api_key_file):
         return {"authorization": f"ApiKey {''.join(key.split())}"}
     if settings.username:

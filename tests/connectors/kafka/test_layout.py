@@ -1,0 +1,53 @@
+import pytest
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+from cpsnet.connectors.kafka.clients import connect
+from cpsnet.connectors.kafka.cluster import create_topics, partition_counts
+from cpsnet.connectors.kafka.producer import Producer
+from cpsnet.connectors.kafka.topics import Topics
+from cpsnet.schema.errors import InputError, ServerError
+from cpsnet.schema.messages import LIVE
+from cpsnet.schema.settings import Settings, Site
+
+
+def with_sites(settings, *names):
+    return settings.model_copy(update={"sites": tuple(Site(name=name) for name in names)})
+
+
+def test_a_new_site_moves_nothing_and_shares_with_nobody():
+    before, after = (Topics(with_sites(Settings(), *names)) for names in ("ab", "abc"))
+    known = [("a", LIVE), ("b", LIVE), *(("b", f"run{number}") for number in range(20))]
+    partitions = [after.partition_of(*key) for key in known]
+    assert partitions == [before.partition_of(*key) for key in known]
+    live = {after.partition_of(site, LIVE) for site in "abc"}
+    assert len(live) == 3 and not live & set(partitions[2:])
+
+
+def test_an_unlisted_site_may_replay_but_not_go_live():
+    topics = Topics(Settings())
+    assert topics.partition_of("lab", "run") < topics.partition_of("default", LIVE)
+    with pytest.raises(InputError, match="'lab' is not among the settings' sites"):
+        topics.partition_of("lab", LIVE)
+
+
+@pytest.mark.servers
+def test_setup_changes_only_what_a_new_site_needs(kafka_settings):
+    assert create_topics(kafka_settings) == []
+    grown = with_sites(kafka_settings, "default", "second")
+    with pytest.raises(ServerError, match=r"the sites need 4; run `cpsnet setup`"):
+        Producer(grown)
+    assert len(create_topics(grown)) == len(Topics(grown).by_site)
+    assert Producer(grown).partition_counts[Topics(grown).packets] == 4
+    assert create_topics(kafka_settings) == []
+
+
+@pytest.mark.servers
+def test_unequal_partition_counts_are_refused_until_setup_evens_them(kafka_settings):
+    topic, admin = Topics(kafka_settings).readings, connect(AdminClient, kafka_settings.kafka, {})
+    admin.create_partitions([NewPartitions(topic, 5)])[topic].result()
+    while partition_counts(admin, [topic])[topic] < 5:
+        admin.poll(0.1)
+    with pytest.raises(ServerError, match=r"has 5, but they must be equal; run `cpsnet setup`"):
+        Producer(kafka_settings)
+    create_topics(kafka_settings)
+    assert Producer(kafka_settings).partition_counts[Topics(kafka_settings).windows] == 5
