@@ -4,6 +4,7 @@ The router and the file readers share this, so that a replay gives the readings 
 """
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import tzinfo
 from functools import lru_cache
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import orjson
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from ..schema.addresses import ip_text, ip_words
 from ..schema.limits import MAX_JSON_DEPTH, MAX_RECORD_BYTES
@@ -25,6 +26,7 @@ from .times import parse_time
 
 TOO_DEEP = f"{Reason.OVERSIZED}: nesting"
 _MAX_TOPIC_LENGTH = 65_535  # MQTT's own limit
+_NOT_FINITE = re.compile(r"(?<=[:,\[ ])(?:NaN|-?Infinity)(?=\s*[,\]}])")
 _FILEBEAT_KEYS = frozenset(
     {"agent", "cloud", "container", "data_stream", "ecs", "error", "event", "fields", "host"}
     | {"input", "kubernetes", "labels", "log", "mqtt", "observer", "source", "tags", "@metadata"}
@@ -59,7 +61,7 @@ def parse_document(text: bytes | str) -> Document:
     if len(text) > MAX_RECORD_BYTES:
         raise SetAsideError(Reason.OVERSIZED)
     try:
-        document = orjson.loads(text)
+        document = _loaded(text)
     except orjson.JSONDecodeError as error:
         raise SetAsideError(TOO_DEEP if "depth" in error.msg else Reason.MALFORMED) from None
     if not isinstance(document, dict):
@@ -67,11 +69,21 @@ def parse_document(text: bytes | str) -> Document:
     raw: Any = text
     brace, bracket = (b"{", b"[") if isinstance(text, bytes) else "{["
     if raw.count(brace) + raw.count(bracket) > MAX_JSON_DEPTH:
-        require_shallow(document)
+        _require_shallow(document)
     return document
 
 
-def require_shallow(document: Document) -> None:
+def _loaded(text: bytes | str) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        if isinstance(text, bytes):
+            raise
+        # A file that Python wrote has a failed measurement as a bare NaN, which JSON lacks.
+        return orjson.loads(_NOT_FINITE.sub('"nan"', text))
+
+
+def _require_shallow(document: Document) -> None:
     level: list[Any] = [document]
     for _ in range(MAX_JSON_DEPTH):
         members = (m for v in level for m in (v.values() if isinstance(v, dict) else v))
@@ -106,7 +118,7 @@ def event_of(document: Document, zone: tzinfo | None = None) -> Event:
     # Only Filebeat retries. In other logs, equal lines are a flood or a coarse clock.
     if mqtt is not document and "message_value" not in mqtt:
         identity = group(document, "@metadata").get("_id"), mqtt.get("message_id"), stamp
-        digest = blake2b(repr((event, identity)).encode(), digest_size=8).digest()
+        digest = blake2b(msgpack.encode((event, identity)), digest_size=8).digest()
         event.fingerprint = int.from_bytes(digest, signed=True) | 1
     return event
 

@@ -1,5 +1,6 @@
 """Where input bytes come from: a file, an archive's member or a pipe. Names decide nothing."""
 
+import gzip
 import io
 import re
 import shutil
@@ -63,7 +64,7 @@ def file_source(path: Path) -> Source:
 
 
 def pipe_source(stream: IO[bytes], name: str = "standard input") -> Source:
-    return replace(_source(name, lambda: nullcontext(stream), 0), is_pipe=True)
+    return _source(name, lambda: nullcontext(stream), 0, is_pipe=True)
 
 
 def find_sources(paths: Iterable[Path], wanted: Wanted = lambda name: True) -> Iterator[Source]:
@@ -122,10 +123,21 @@ def temporary_copy(source: Source) -> IO[bytes]:
 class _Stream(io.RawIOBase):
     """Counts bytes and names the file in errors. It has no `name` for xopen to go by."""
 
-    def __init__(self, inner: Any, name: str, meter: Meter, prefix: bytes = b"") -> None:
-        self._read = getattr(inner, "readinto1", inner.readinto)  # never waits to fill a buffer
-        self._name, self._meter, self._prefix = name, meter, io.BytesIO(prefix)
+    def __init__(
+        self, inner: Any, name: str, meter: Meter, *, is_pipe: bool, prefix: bytes = b""
+    ) -> None:
+        self._inner, self._name, self._meter = inner, name, meter
+        self._prefix = io.BytesIO(prefix)
+        self._read = getattr(inner, "readinto1", inner.readinto)
+        if is_pipe and hasattr(inner, "read1"):
+            self._read = self._read_what_is_there
         meter.position = 0
+
+    def _read_what_is_there(self, buffer: Any) -> int:
+        """`readinto1` saves this copy, but waits for more while it already holds some bytes."""
+        data = self._inner.read1(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
     def readable(self) -> bool:
         return True
@@ -144,17 +156,19 @@ class _Stream(io.RawIOBase):
         return count
 
 
-def _source(name: str, open_stored: Opener, size: int) -> Source:
+def _source(name: str, open_stored: Opener, size: int, *, is_pipe: bool = False) -> Source:
     meter = Meter(size)
 
     @contextmanager
     def open_plain() -> Generator[BinaryIO]:
         with open_stored() as stored:
-            metered = io.BufferedReader(_Stream(stored, name, meter))
-            with xopen(metered, "rb", threads=0) as plain:
-                yield io.BufferedReader(_Stream(plain, name, Meter()), HEAD_BYTES)
+            metered = io.BufferedReader(_Stream(stored, name, meter, is_pipe=is_pipe))
+            # xopen's faster gzip readers discard what they had decompressed when a file is cut.
+            is_gzip = metered.peek(2).startswith(b"\x1f\x8b")
+            with gzip.open(metered) if is_gzip else xopen(metered, "rb", threads=0) as plain:
+                yield io.BufferedReader(_Stream(plain, name, Meter(), is_pipe=is_pipe), HEAD_BYTES)
 
-    return Source(name, open_plain, meter)
+    return Source(name, open_plain, meter, is_pipe=is_pipe)
 
 
 def _with_head(source: Source) -> Source:
@@ -168,7 +182,9 @@ def _with_head(source: Source) -> Source:
     @contextmanager
     def open_rest() -> Generator[BinaryIO]:
         try:
-            yield io.BufferedReader(_Stream(stream, source.name, Meter(), head), HEAD_BYTES)
+            yield io.BufferedReader(
+                _Stream(stream, source.name, Meter(), is_pipe=True, prefix=head), HEAD_BYTES
+            )
         finally:
             opened.__exit__(None, None, None)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..schema.classes import BENIGN, Label
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory
+from ..schema.limits import WINDOW_S
 from .capture import is_capture
 from .datasense import (
     Companions,
@@ -25,7 +26,7 @@ from .inventory import inventory_of, is_address, is_inventory, read_inventory
 from .logs import is_log
 from .recording import Recording
 from .sheets import require_text
-from .tables import is_table, length_fault, other_length
+from .tables import first_length, is_table, length_fault, length_in_name
 from .times import find_zone
 
 __all__ = ["Recording", "open_recording", "open_recordings"]
@@ -97,7 +98,7 @@ class _Found:
         self.passed_over: dict[str, list[str]] = {}  # names, by reason
         self._given = read_inventory(devices) if devices else None
         self._inventory_of, self._timeline_of = cache(inventory_of), cache(read_timeline)
-        self._other_lengths: set[int] = set()
+        self._other_lengths: set[float] = set()
         seen: set[tuple[str, int]] = set()
         for source in find_sources(self.paths, self._wanted):
             # A download is often kept both packed and unpacked.
@@ -109,8 +110,7 @@ class _Found:
                 self._sort(source)
         self._prefer_raw()
         if not self.data and self._other_lengths:
-            lengths = ", ".join(map(str, sorted(self._other_lengths)))
-            raise InputError(f"{self.name}: {length_fault(lengths)}")
+            raise InputError(f"{self.name}: {length_fault(self._other_lengths)}")
         if not self.data:
             why = "it is empty" if "empty" in self.passed_over and len(self.paths) == 1 else ""
             raise InputError(f"{self.name}: {why or 'no capture, MQTT log or feature table there'}")
@@ -140,9 +140,13 @@ class _Found:
         return Recording(name, captures, logs, tables, inventory, outline, truth, self.zone, notes)
 
     def _wanted(self, name: str) -> bool:
-        if length := other_length(name):
-            self._other_lengths.add(length)
-        return not length
+        return self._fits(name, length_in_name(name) or WINDOW_S)
+
+    def _fits(self, name: str, window_s: float) -> bool:
+        if window_s != WINDOW_S:
+            self._other_lengths.add(window_s)
+            self._pass_over(name, f"windows of another length than {WINDOW_S} s")
+        return window_s == WINDOW_S
 
     def _sort(self, source: Source) -> None:
         if is_capture(source.head):
@@ -155,7 +159,8 @@ class _Found:
         if not source.head.strip():
             self._pass_over(source.name, "empty")
         elif is_table(source):
-            self.data.append(_Data("table", source))
+            if source.named or self._fits(source.name, first_length(source, self.zone)):
+                self.data.append(_Data("table", source))
         elif is_log(source):
             self.data.append(_Data("log", source))
         elif (source.named or source.stem.lower() == "attacks") and is_timeline(source):

@@ -128,7 +128,7 @@ def _is_literal(topic: str) -> bool:
 
 
 def _suffices(columns: Collection[str]) -> bool:
-    return "name" in columns and bool(set(columns) - {"name", "role"})
+    return len(set(columns) - {"role"}) >= 2
 
 
 def _entry(row: Mapping[str, str]) -> InventoryEntry | None:
@@ -149,8 +149,9 @@ def _entry(row: Mapping[str, str]) -> InventoryEntry | None:
             )
     if not (any(macs) or networks or topics):
         return None  # a subheading or a note: nothing could ever match it
-    if not name or name == OVERFLOW_DEVICE:
-        raise ValueError(f"the name {name!r} is reserved" if name else "the device needs a name")
+    if name == OVERFLOW_DEVICE:
+        raise ValueError(f"the name {name!r} is reserved; choose another")
+    name = name or next(filter(None, (*macs, *networks, *topics)))
     role = row.get("role", "").lower()
     return InventoryEntry(name, tuple(filter(None, macs)), tuple(networks), tuple(topics), role)
 

@@ -16,12 +16,13 @@ from .files import DamageError, Source
 
 Record = tuple[int, Document | SetAsideError]  # with its line
 
-_OPENING = re.compile(r"\s*(?:\[\s*)?\{")
+_COMMENT = r"(?:#|//)[^\n]*+"  # Kibana's console puts the request above its response
+_OPENING = re.compile(rf"(?:\s|{_COMMENT})*+(?:\[\s*)?\{{")
 _WHOLE_LINE = re.compile(r"^[ \t]*\{.*\}[ \t]*,?[ \t]*$", re.MULTILINE)
 _HITS = re.compile(r'"hits"\s*:\s*\{[^\[]{0,1000}?"hits"\s*:\s*\[')
 _NEXT_RESPONSE = re.compile(r'[\n}](?=\{)|(?=\{\s*"took"\s*:)')
 _FIRST_KEY = re.compile(r'\{\s*("[^"]{1,40}")')
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff\0\x1a]*")
+_BETWEEN = re.compile(rf"(?:[\s,\[\]\ufeff\0\x1a]++|{_COMMENT})*+")
 _BETWEEN_HITS = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder(strict=False)
 _OVERLAP = 1000  # characters kept between reads, for a pattern that straddles them

@@ -32,6 +32,12 @@ _SLACK_NS = SECOND_NS // 10
 Cells = Mapping[str, Any]
 
 
+class _LengthError(ValueError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(length_fault([seconds]))
+        self.seconds = seconds
+
+
 class TableRow(Struct, array_like=True, order=True, gc=False):
     """One device in one window. Rows sort by time."""
 
@@ -57,13 +63,24 @@ def is_table(source: Source) -> bool:
     return _is_parquet(source) or Sheet.find(source, _COLUMNS, _has_features) is not None
 
 
-def other_length(name: str) -> int | None:
-    """The window length in the name of one of DataSense's tables, if it is not ours."""
+def length_in_name(name: str) -> float | None:
+    """The window length of one of DataSense's tables, in seconds, without unpacking it."""
     found = re.search(r"_samples_(\d+)sec[^/\\]*$", name)
-    return int(found[1]) if found and int(found[1]) != WINDOW_S else None
+    return int(found[1]) if found else None
 
 
-def length_fault(seconds: object) -> str:
+def first_length(source: Source, zone: tzinfo | None) -> float:
+    """Of its first window, in seconds."""
+    try:
+        next(read_table(source, zone, Tally(), listing=False), None)
+    except InputError as error:
+        if isinstance(error.__cause__, _LengthError):
+            return error.__cause__.seconds
+    return WINDOW_S
+
+
+def length_fault(lengths_s: Collection[float]) -> str:
+    seconds = ", ".join(f"{length:g}" for length in sorted(lengths_s))
     return (
         f"its windows are {seconds} s long, but cpsnet works on {WINDOW_S} s windows; "
         f"use the *_samples_{WINDOW_S}sec tables"
@@ -83,17 +100,20 @@ def read_table(
             try:
                 yield _row(cells, float, lambda cell: parse_time(cell, zone), listing)
             except (AmbiguousError, ValueError, TypeError) as error:
-                raise InputError(f"{source.name}: row {number:,}: {error}") from None
+                raise InputError(f"{source.name}: row {number:,}: {error}") from error
         return
     _require_columns(source, sheet.columns)
     for cells in sheet.rows():
         if len(cells) < len(sheet.columns):
             tally.put_aside(Reason.CUT_SHORT)
             continue
+        if not (cells.get("timestamp_start") or cells.get("timestamp")):  # such as a row of totals
+            tally.put_aside(Reason.NO_TIME)
+            continue
         try:
             yield _row(cells, sheet.number, lambda cell: sheet.time(cell, zone), listing)
         except ValueError as error:
-            raise sheet.error(error) from None
+            raise sheet.error(error) from error
 
 
 def _is_parquet(source: Source) -> bool:
@@ -168,7 +188,7 @@ def _start_ns(text: Mapping[str, str], time: Callable[[str], int | None]) -> int
         wrong = start if start_ns is None else end
         raise ValueError(f"{wrong[:40]!r} is no time; write it as 2025-01-31T12:00:00Z")
     if end_ns is not None and abs(end_ns - start_ns - WINDOW_NS) > _SLACK_NS:
-        raise ValueError(length_fault(f"{(end_ns - start_ns) / SECOND_NS:g}"))
+        raise _LengthError((end_ns - start_ns) / SECOND_NS)
     return start_ns
 
 

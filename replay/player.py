@@ -108,10 +108,14 @@ class _Player:
     numbers: Iterator[int] = field(default_factory=lambda: count(2, 2))  # fingerprints are odd
 
     def play_table(self, playlist: Playlist) -> None:
-        played, end = self.played, None
-        with _ending(
-            lambda: played.windows and self.send.windows(end or RunEnd(played.windows, Tally()))
-        ):
+        played = self.played
+        last_tally = Tally()
+
+        def end() -> None:
+            if played.windows:
+                self.send.windows(RunEnd(played.windows, last_tally))
+
+        with _ending(end):
             for output in playlist.windows():
                 played.tally.add(output.tally)
                 if isinstance(output, Window):
@@ -120,7 +124,7 @@ class _Player:
                     played.windows += 1
                     played.cover(output.start_ns, output.start_ns + WINDOW_NS)
                 else:
-                    end = output
+                    last_tally.add(output.tally)
 
     def play_raw(self, playlist: Playlist) -> None:
         begin = playlist.begin()
@@ -175,7 +179,7 @@ class _Player:
 
 
 @contextmanager
-def _ending(end: Callable[[], object]) -> Generator[None]:
+def _ending(end: Callable[[], None]) -> Generator[None]:
     """Ends the run on the way out, unless it is the server that has failed."""
     try:
         yield

@@ -112,6 +112,7 @@ def _replay(
     site, run, played = site or settings.sites[0].name, new_run_id(), Played()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with KafkaSender(settings, site, run) as sender, progress_bar() as bar:
+        console.print(f"Starting run {run}.")
         task = bar.add_task("Measuring", total=1)
 
         def show(share: float) -> None:

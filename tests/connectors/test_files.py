@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import random
 import zipfile
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 from backports import zstd
 
-from cpsnet.connectors.files import DamageError, find_sources
+from cpsnet.connectors.files import DamageError, find_sources, pipe_source
 from cpsnet.schema.errors import InputError
 from tests.connectors.made_up import save, tar
 
@@ -82,6 +83,14 @@ def test_standard_input_keeps_the_head_that_was_looked_at(monkeypatch):
     data = random.Random(1).randbytes(200_000)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(data))))
     assert contents(Path("-")) == {"standard input": data}
+
+
+def test_a_pipe_gives_what_it_has_without_waiting_for_more():
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as pipe, os.fdopen(writing, "wb", buffering=0) as writer:
+        writer.write(b"first bytes")
+        with pipe_source(pipe).open() as stream:
+            assert stream.readinto1(bytearray(1 << 20)) == 11
 
 
 def test_damage_is_named_with_its_file(tmp_path):

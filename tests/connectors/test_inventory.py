@@ -54,7 +54,6 @@ def test_a_range_covers_exactly_its_addresses(tmp_path):
         ("name,ip\n\na,10.0.0.256\n", "line 3: '10.0.0.256' is no IP address"),
         ("name,ip\na,10.0.0.9-5\n", "is no IP address or range"),
         ("name,topic\na,plant/#/t\n", "is no MQTT topic filter"),
-        ("name,ip\n,10.0.0.1\n", "needs a name"),
         ("name,ip\noverflow,10.0.0.1\n", "reserved"),
         ("name,ip\na,10.0.0.1,10.0.0.2\n", "3 cells under 2 headings"),
         ("name,ip,IP\n", "two columns are headed"),
@@ -78,6 +77,11 @@ def test_devices_are_limited(tmp_path):
     )
     with pytest.raises(InputError, match="over 20,000 devices"):
         read_inventory(save(tmp_path, "a", "name,topic\n" + "".join(rows)))
+
+
+def test_a_device_with_no_name_goes_by_its_address(tmp_path):
+    inventory = read_inventory(save(tmp_path, "a", "ip,mac\n10.0.0.1,\n10.0.0.2,2:0:0:0:0:2\n"))
+    assert [entry.name for entry in inventory] == ["10.0.0.1", "02:00:00:00:00:02"]
 
 
 def test_an_all_zero_address_is_none():

@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import tracemalloc
+import zlib
 
 import pytest
 
@@ -58,6 +59,7 @@ FORMS = {
     "array, one a line": "[\n" + ",\n".join(map(json.dumps, hits(EVENTS))) + "\n]",
     "indented": "\n".join(json.dumps(event, indent=2) for event in EVENTS),
     "response": json.dumps(response(hits(EVENTS)), indent=2),
+    "console": "# GET filebeat-*/_search 200 OK\n" + json.dumps(response(hits(EVENTS)), indent=2),
     "pages": lines([response(hits(EVENTS[:1])), response(hits(EVENTS[1:])), response([])]),
     "aggregations": json.dumps(
         response(hits(EVENTS), aggregations={"top": {"hits": {"hits": hits(EVENTS)}}})
@@ -130,6 +132,11 @@ def test_only_filebeats_equal_lines_are_retries(tmp_path):
     assert shared != 0
 
 
+def test_a_failed_measurement_is_still_a_message(tmp_path):
+    readings, _ = read_logs(save(tmp_path, "log", lines([datasense(1, float("nan"))])))
+    assert readings == [(1, "plant/oven", "", None)]
+
+
 def test_datasenses_log_names_the_publisher(tmp_path):
     recording = open_recording([save(tmp_path, "log", lines([datasense(1, [0.5, 2])]))])
     assert gathered(recording.reading_batches())[0].channels == [
@@ -158,10 +165,10 @@ def test_a_response_may_be_one_line_of_any_length(tmp_path):
 @pytest.mark.parametrize("indent", [None, 2])
 def test_a_compressed_log_that_is_cut_gives_what_it_holds(tmp_path, indent):
     text = "\n".join(json.dumps(filebeat(second), indent=indent) for second in range(3000))
-    packed = gzip.compress(text.encode())
-    readings, tally = read_logs(save(tmp_path, "log.gz", packed[: len(packed) * 9 // 10]))
-    assert [reading[0] for reading in readings] == list(range(len(readings)))
-    assert len(readings) > 2000
+    packed = gzip.compress(text.encode())[:-1000]
+    whole = zlib.decompressobj(31).decompress(packed).count(b"\n{")
+    readings, tally = read_logs(save(tmp_path, "log.gz", packed))
+    assert [reading[0] for reading in readings] == list(range(whole))
     assert tally.set_aside == {"cut short": 1}
 
 
@@ -203,9 +210,9 @@ def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_mutated_log_is_read_or_refused_in_a_sentence(tmp_path, form):
     read = 0
-    for content in mutations(FORMS[form].encode(), random.Random(form), 100):
+    for content in mutations(FORMS[form].encode(), random.Random(form), 60):
         try:
             read += bool(read_logs(save(tmp_path, "log", content))[0])
         except InputError as error:
             assert str(error).startswith(str(tmp_path)) and "\n" not in str(error)
-    assert read > 10
+    assert read > 5

@@ -88,6 +88,12 @@ def test_overlapping_rows_are_counted_and_the_rest_go_on_the_grid(tmp_path):
     ]
 
 
+def test_a_row_of_totals_and_half_a_row_are_counted(tmp_path):
+    totals = dict.fromkeys(row(0), "") | {"device_name": "Total", "network_packets_all_count": 9}
+    windows, tally = read(save(tmp_path, "t", table([row(0), totals]) + "oven,02:00"))
+    assert (len(windows), tally.set_aside) == (1, {"no time": 1, "cut short": 1})
+
+
 def test_a_table_from_a_german_spreadsheet_reads_the_same(tmp_path):
     saved = row(0, network_ttl_avg="63,5", network_packets_all_count="1.024")
     german = table([{name.upper(): cell for name, cell in saved.items()}], ";")
@@ -120,6 +126,13 @@ def test_the_nested_download_gives_its_10_s_tables_alone(tmp_path):
     assert len(windows) == 1
     with pytest.raises(InputError, match="its windows are 1, 5 s long"):
         read(save(tmp_path, "short.tar.xz", tar(packed(1) | packed(5))))
+
+
+def test_a_table_of_other_windows_in_a_folder_is_passed_over_with_a_note(tmp_path):
+    save(tmp_path, "a.csv", table([row(0)]))
+    save(tmp_path, "b.csv", table([row(50, 2)]))
+    assert len(read(tmp_path)[0]) == 1
+    assert "b.csv: windows of another length" in str(open_recording([tmp_path]).notes)
 
 
 def test_raw_files_win_over_tables_in_a_folder_and_cannot_be_mixed_by_name(tmp_path):

@@ -1,3 +1,4 @@
+import gzip
 import math
 
 import numpy as np
@@ -130,6 +131,22 @@ def test_an_interrupted_replay_still_ends_its_run(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         topics.play(open_recording([tmp_path]), 1)
     assert (topics.bodies[-1], topics.event_log[-1]) == (End(), end_marker("plant", "r1"))
+
+
+def test_a_damaged_log_is_sent_as_far_as_it_is_sound_and_its_run_ends(tmp_path):
+    sound = gzip.compress(lines(filebeat(second) for second in range(1000)).encode())
+    topics = Topics()
+    with pytest.raises(InputError, match="damaged after byte"):
+        topics.play(open_recording([save(tmp_path, "log.gz", sound + b"damaged")]))
+    assert topics.joined()[1].readings == 1000
+
+
+def test_an_event_too_long_for_kafka_is_counted(tmp_path):
+    log = save(tmp_path, "log", lines([filebeat(0), filebeat(1, "x" * MAX_MESSAGE_BYTES)]))
+    topics = Topics()
+    topics.play(open_recording([log]))
+    _, tally = topics.joined()
+    assert (tally.readings, tally.set_aside) == (2, {"oversized": 1})
 
 
 def test_files_that_are_refused_begin_no_run(tmp_path):
