@@ -15,6 +15,9 @@ def simulate(
     minutes: Annotated[
         float | None, Option(help="The length of each plant's recording; by default 4 to 60.")
     ] = None,
+    attacks_per_minute: Annotated[
+        float | None, Option(help="About how many attacks start each minute; by default 0.9.")
+    ] = None,
     without: Annotated[
         list[str] | None, Option(help="An attack family to leave out; may be repeated.")
     ] = None,
@@ -22,21 +25,22 @@ def simulate(
 ) -> None:
     """Write a simulated, labelled recording in DataSense's raw layout. Nothing is sent.
 
-    By default it is 15 minutes of one lab, with an attack of every family. Any of --plants,
-    --minutes, --without and --benign makes randomly drawn plants instead, one to a folder.
+    By default it is 15 minutes of one lab, with an attack of every family. Any option but
+    --out and --seed makes randomly drawn plants instead, one to a folder.
     """
     from ...replay import testbed
     from ...schema.classes import ATTACKS
 
     left_out = without or []
     testbed.require_families(left_out)
-    if plants is None and minutes is None and not left_out and not benign:
+    if (plants, minutes, attacks_per_minute) == (None, None, None) and not left_out and not benign:
         made = [testbed.simulate(out, seed)]
     else:
         families = [family for family in ATTACKS if not benign and family not in left_out]
         count = plants or 1
+        rate = testbed.USUAL_PER_MINUTE if attacks_per_minute is None else attacks_per_minute
         corpus = testbed.simulate_corpus(
-            out, seed, plants=count, minutes=minutes, families=families
+            out, seed, plants=count, minutes=minutes, families=families, attacks_per_minute=rate
         )
         with progress_bar() as bar:
             made = list(bar.track(corpus, count, description="Simulating plants"))

@@ -3,6 +3,7 @@
 Nothing here opens a socket. Apart from MQTT readings, frames have headers and no payloads.
 """
 
+from .campaign import USUAL_PER_MINUTE
 from .recording import Summary, require_families, simulate, simulate_corpus
 
-__all__ = ["Summary", "require_families", "simulate", "simulate_corpus"]
+__all__ = ["USUAL_PER_MINUTE", "Summary", "require_families", "simulate", "simulate_corpus"]

@@ -22,7 +22,7 @@ SHOWCASE = (
 )
 LEAD_IN_SECONDS, SHOWCASE_SECONDS = 260, 40
 REST_SECONDS = 25  # a device is left alone between attacks, so that each has a clear end
-RUNS_PER_MINUTE = 0.9
+USUAL_PER_MINUTE, MOST_PER_MINUTE = 0.9, 10
 MOST_OWN_MACHINES = 6
 # Small families, and classes that few plants or devices can suffer, are drawn more often.
 FAMILY_WEIGHTS = {"web": 1.4, "bruteforce": 2, "mitm": 3, "malware": 2}
@@ -48,13 +48,17 @@ class Campaign:
             start = LEAD_IN_SECONDS + number * slot
             self.stage(class_name, Span(start, start + SHOWCASE_SECONDS), is_showcase=True)
 
-    def stage_at_random(self, families: Collection[str]) -> None:
+    def stage_at_random(self, families: Collection[str], per_minute: float) -> None:
+        """Deals hands of classes until there are enough runs, or no more will fit."""
         dice, whole = self.dice, self.traffic.span
         weights = {name: _weight(name) for name in TABLE if family_of(name) in families}
-        wanted = RUNS_PER_MINUTE * whole.seconds / 60 * dice.between(0.5, 1.5) + 2
+        usual = USUAL_PER_MINUTE * whole.seconds / 60 * dice.between(0.5, 1.5) + 2
+        wanted = usual * (per_minute / USUAL_PER_MINUTE)
         while len(self.runs) < wanted:
             before = len(self.runs)
-            for class_name in dice.ranked(weights)[: int(wanted) + 1 - before]:
+            # A hand that held every class would ignore their weights.
+            hand = min(int(wanted) - before, int(usual)) + 1
+            for class_name in dice.ranked(weights)[:hand]:
                 any(self.stage(class_name, self._draw_span()) for _ in range(6))
             if len(self.runs) == before:
                 return

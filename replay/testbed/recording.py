@@ -11,7 +11,7 @@ from ...schema.classes import ATTACKS
 from ...schema.errors import InputError
 from . import dataset, habits, plant
 from .attacks.run import Run
-from .campaign import Campaign
+from .campaign import MOST_PER_MINUTE, USUAL_PER_MINUTE, Campaign
 from .dice import Dice, Span
 from .frames import FRAME, IPV4
 from .pcap import write_pcap
@@ -65,6 +65,7 @@ def simulate_corpus(
     plants: int,
     minutes: float | None = None,
     families: Collection[str] = tuple(ATTACKS),
+    attacks_per_minute: float = USUAL_PER_MINUTE,
     first: int = 0,
 ) -> Iterator[Summary]:
     """Plants of all kinds, each in a folder of its own. With no `families`, none is attacked.
@@ -77,6 +78,11 @@ def simulate_corpus(
             f"a recording lasts {SHORTEST_MINUTES} to {LONGEST_MINUTES} minutes, not {minutes:g};"
             " for more time, simulate more plants"
         )
+    if not 0 < attacks_per_minute <= MOST_PER_MINUTE:
+        raise InputError(
+            f"attacks per minute must be above 0 and at most {MOST_PER_MINUTE},"
+            f" not {attacks_per_minute:g}"
+        )
     folders = {number: out / f"plant-{number:04}" for number in range(first, first + plants)}
     for folder in folders.values():
         _require_room(folder)
@@ -84,7 +90,7 @@ def simulate_corpus(
         dice = Dice(CORPUS_STREAM, seed, number)
         traffic, polls_per_second = _draw_plant(dice, dice.pick(CENSUSES), minutes)
         campaign = Campaign(traffic)
-        campaign.stage_at_random(families)
+        campaign.stage_at_random(families, attacks_per_minute)
         habits.live(traffic, polls_per_second)
         yield _write(folder, f"simulated-{seed}-{number}", traffic, campaign.runs)
 

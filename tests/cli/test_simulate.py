@@ -29,6 +29,7 @@ def test_a_corpus_has_a_folder_for_each_plant_and_obeys_without(tmp_path):
     [
         (("--without", "floods"), "'floods' is no attack family; choose from recon, dos"),
         (("--minutes", "0"), "lasts 1 to 240 minutes, not 0"),
+        (("--attacks-per-minute", "0"), "above 0 and at most 10, not 0"),
         (("--minutes", "nan"), "lasts 1 to 240 minutes"),
     ],
 )

@@ -1,4 +1,5 @@
 import csv
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -107,10 +108,20 @@ def test_a_corpus_has_attacks_at_the_very_start_and_longer_than_a_history():
     spans = []
     for seed in range(6):
         campaign = lab(seed, seconds=2400)
-        campaign.stage_at_random(("web", "bruteforce", "mitm"))
+        campaign.stage_at_random(("web", "bruteforce", "mitm"), per_minute=0.9)
         spans += [run.span for run in campaign.runs]
     assert min(span.start for span in spans) < 1
     assert max(span.seconds for span in spans) > 128 * 10
+
+
+def test_a_crowded_campaign_has_more_runs_and_never_books_a_device_twice():
+    usual, crowded = lab(seed=1, seconds=600), lab(seed=1, seconds=600)
+    usual.stage_at_random(("web", "bruteforce", "recon"), per_minute=0.9)
+    crowded.stage_at_random(("web", "bruteforce", "recon"), per_minute=10)
+    assert len(crowded.runs) > 3 * len(usual.runs)
+    for one, other in combinations(crowded.runs, 2):
+        if one.span.overlaps(other.span):
+            assert {*one.targets, *one.attackers}.isdisjoint({*other.targets, *other.attackers})
 
 
 @needs_tshark
