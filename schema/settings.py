@@ -16,6 +16,7 @@ from pydantic_settings import (
 
 from .detection_settings import DetectionSettings
 from .errors import InputError
+from .kibana_settings import KibanaSettings, RetentionSettings
 from .messages import DEFAULT_SITE, ReadingsFrom
 from .section import Section
 from .server_settings import (
@@ -49,6 +50,8 @@ class Settings(BaseSettings):
     """A model bundle to score with, instead of the shipped one."""
     kafka: KafkaSettings = KafkaSettings()
     elasticsearch: ElasticsearchSettings = ElasticsearchSettings()
+    kibana: KibanaSettings = KibanaSettings()
+    retention: RetentionSettings = RetentionSettings()
     filebeat: FilebeatSettings = FilebeatSettings()
     service: ServiceSettings = ServiceSettings()
     detection: DetectionSettings = DetectionSettings()

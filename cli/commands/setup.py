@@ -2,15 +2,30 @@ from ..options import Config
 
 
 def setup(config: Config = None) -> None:
-    """Create the topics and index templates. Run it again after an upgrade or a new site."""
+    """Create the topics, index templates and Kibana views. Repeat after an upgrade or new site."""
     from ...connectors.elasticsearch import SearchServer
+    from ...connectors.inventory import read_inventory
     from ...connectors.kafka.cluster import create_topics
+    from ...connectors.kibana.client import Kibana
+    from ...connectors.kibana.links import overview_link
     from ...schema.settings import load_settings
     from ..console import console
 
     settings = load_settings(config)
+    for site in settings.sites:
+        if site.devices:
+            read_inventory(site.devices)  # so that a bad one stops an upgrade, and not the join
     for change in create_topics(settings):
         console.print(change)
     for change in SearchServer(settings.elasticsearch).put_templates():
         console.print(change)
+    if settings.kibana.url:
+        kibana = Kibana(settings)
+        console.print(f"{kibana.load_views()}: {overview_link(settings)}")
+        if settings.kibana.detection_rule:
+            console.print(kibana.load_rule())
+    else:
+        console.print(
+            "For the Kibana views, set kibana.url, or import what `cpsnet kibana` writes."
+        )
     console.print("Ready: start `cpsnet join` and `cpsnet score`.")

@@ -1,0 +1,1 @@
+"""What `cpsnet doctor` looks at. No check writes anything, or joins a consumer group."""

@@ -1,0 +1,176 @@
+"""Whether each site's feeds flow, judged by the ends of the topics after a short listen.
+
+Only what arrives while we listen says anything about a sender's clock: an older record that
+looks late may simply be old.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ...connectors.filebeat import parse_events
+from ...connectors.kafka.parts import Assembler
+from ...connectors.kafka.reader import Reader
+from ...connectors.kafka.stage import Offsets, Place
+from ...connectors.kafka.topics import Topics
+from ...schema.errors import MessageError
+from ...schema.limits import SECOND_NS, WINDOW_NS
+from ...schema.messages import LIVE, Message, PacketBatch, ReadingBatch
+from ...schema.settings import Settings
+from ...schema.windows import FeedState, Window
+from ...streams.services.inputs import arrival_of
+from .findings import Finding, some_of, span
+
+_OUR_TAIL, _FILEBEAT_TAIL = 64, 1000  # records of each partition; ours are up to 1 MB each
+_TOLERATED_SKEW_S = 30
+_TOLERATED_DELAY_S = 120  # beyond the silence that the join waits out
+
+
+@dataclass
+class Pulse:
+    """One feed of one site."""
+
+    newest_s: float | None = None  # by the sender's clock
+    is_fresh: bool = False  # something arrived while we listened
+
+    def beat(self, time_ns: int, *, fresh: bool) -> None:
+        if self.newest_s is None or (fresh, time_ns / SECOND_NS) > (self.is_fresh, self.newest_s):
+            self.newest_s, self.is_fresh = time_ns / SECOND_NS, fresh
+
+
+@dataclass
+class FilebeatTail:
+    pulses: dict[str, Pulse] = field(default_factory=dict)  # by site
+    events: int = 0
+    unreadable: Counter[str] = field(default_factory=Counter)
+
+
+def check_feeds(settings: Settings, reader: Reader, listen_s: float) -> Iterator[Finding]:
+    topics, silence_s = Topics(settings), settings.service.feed_silence_s
+    from_filebeat = [site.name for site in settings.sites if site.readings_from == "filebeat"]
+    filebeat_places = reader.places(topics.filebeat) if from_filebeat else []
+    places = [*filebeat_places, *(Place(topics.packets, number) for number in topics.sites)]
+    began_s, before = time.time(), {place: reader.extent(place)[1] for place in places}
+    time.sleep(listen_s)
+
+    filebeat = _read_filebeat(reader, {place: before[place] for place in filebeat_places})
+    yield from _filebeat_faults(filebeat, [site.name for site in settings.sites])
+    for number, site in topics.sites.items():
+        windows = (m.body for _, m in _tail(reader, Place(topics.windows, number), site.name))
+        window = None
+        for body in windows:
+            window = body if isinstance(body, Window) else window
+        place, packets, publishes = Place(topics.packets, number), Pulse(), Pulse()
+        for offset, message in _tail(reader, place, site.name):
+            if isinstance(message.body, PacketBatch):
+                _feel(message.body, packets, publishes, fresh=offset >= before[place])
+
+        fix = f"run `cpsnet tap` for the site {site.name!r}, and read its log"
+        state = window.packet_feed if window else "absent"
+        yield _judge(f"{site.name}: packets", packets, state, began_s, silence_s, fix)
+        if site.readings_from == "filebeat":
+            readings = filebeat.pulses.get(site.name, Pulse())
+            fix = f"check Filebeat's mqtt input and Kafka output, with fields.site {site.name!r}"
+            state = window.reading_feed if window else "absent"
+            yield _judge(f"{site.name}: readings", readings, state, began_s, silence_s, fix)
+        elif packets.newest_s is not None and publishes.newest_s is None:
+            text = "the latest packets hold no MQTT publish; tap the broker's unencrypted traffic"
+            yield Finding("warn", f"{site.name}: readings", text)
+        if window:
+            yield from _window_findings(site.name, window, silence_s)
+
+
+def _judge(
+    subject: str, pulse: Pulse, state: FeedState, began_s: float, silence_s: float, fix: str
+) -> Finding:
+    if pulse.newest_s is None:
+        if state == "absent":  # a site may have only one feed, or be waiting for its first
+            return Finding("warn", subject, f"none have arrived; {fix}")
+        if state == "down":
+            return Finding("fail", subject, f"they have stopped; {fix}")
+        return Finding("ok", subject, "flowing, by the newest window")
+    ahead_s, behind_s = pulse.newest_s - time.time(), began_s - pulse.newest_s
+    if ahead_s > _TOLERATED_SKEW_S:
+        text = f"their clock is {span(ahead_s)} ahead of this machine's; synchronise the two"
+        return Finding("fail", subject, text)
+    if pulse.is_fresh and behind_s > _TOLERATED_SKEW_S:
+        text = f"they arrive {span(behind_s)} late; synchronise the clocks, or let a backlog drain"
+        return Finding("fail", subject, text)
+    if behind_s > silence_s:
+        return Finding("fail", subject, f"they stopped {span(behind_s)} ago; {fix}")
+    return Finding("ok", subject, f"flowing; the newest is {span(-ahead_s)} old")
+
+
+def _window_findings(site: str, window: Window, silence_s: float) -> Iterator[Finding]:
+    age_s = time.time() - (window.start_ns + WINDOW_NS) / SECOND_NS
+    if age_s > silence_s + _TOLERATED_DELAY_S:
+        text = f"the newest is {span(age_s)} old; read the join's log, and check the feeds' clocks"
+        yield Finding("fail", f"{site}: windows", text)
+    else:
+        text = f"the newest is {span(age_s)} old, with {len(window.devices):,} devices"
+        yield Finding("ok", f"{site}: windows", text)
+    if orphans := [device.name for device in window.devices if device.origin == "topic"]:
+        text = (
+            f"no device is known for the MQTT topics {some_of(orphans)}, so their readings meet "
+            "no packets; list them in the topics column of the site's inventory"
+        )
+        yield Finding("warn", f"{site}: devices", text)
+
+
+def _filebeat_faults(tail: FilebeatTail, sites: list[str]) -> Iterator[Finding]:
+    if tail.unreadable:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in tail.unreadable.items())
+        text = (
+            f"of its last {tail.events:,} events, some are unreadable ({reasons}); "
+            "leave its Kafka output's codec at JSON, with @timestamp"
+        )
+        yield Finding("warn" if tail.pulses else "fail", "Filebeat", text)
+    if strangers := sorted(tail.pulses.keys() - sites):
+        text = (
+            f"its readings for {some_of(strangers)} are set aside, as no site has that name; "
+            "correct fields.site, or append the site and run `cpsnet setup`"
+        )
+        yield Finding("warn", "Filebeat", text)
+
+
+def _read_filebeat(reader: Reader, before: Offsets) -> FilebeatTail:
+    tail = FilebeatTail()
+    for place, fresh_from in before.items():
+        records = list(_last_records(reader, place, _FILEBEAT_TAIL))
+        parsed = parse_events(records)
+        tail.events += len(records)
+        tail.unreadable.update(each.reason for each in parsed.unreadable)
+        for message in parsed.messages:
+            if message.run == LIVE and isinstance(message.body, ReadingBatch):
+                for time_ns, offset in message.body.readings.rows[["time_ns", "offset"]].tolist():
+                    pulse = tail.pulses.setdefault(message.site, Pulse())
+                    pulse.beat(time_ns, fresh=offset >= fresh_from)
+    return tail
+
+
+def _feel(batch: PacketBatch, packets: Pulse, publishes: Pulse, *, fresh: bool) -> None:
+    if batch.clock_ns is not None:
+        packets.beat(batch.clock_ns, fresh=fresh)
+    for pulse, rows in ((packets, batch.packets), (publishes, batch.publishes.rows)):
+        if len(rows):
+            pulse.beat(int(rows["time_ns"][-1]), fresh=fresh)
+
+
+def _tail(reader: Reader, place: Place, site: str) -> Iterator[tuple[int, Message]]:
+    assembler = Assembler()
+    for record in _last_records(reader, place, _OUR_TAIL):
+        try:
+            arrival = arrival_of(record, assembler)
+        except MessageError:
+            continue  # we may have begun in mid-message; the services report real damage
+        if arrival and (arrival.message.site, arrival.message.run) == (site, LIVE):
+            yield record[0], arrival.message
+
+
+def _last_records(reader: Reader, place: Place, count: int) -> Iterator[tuple[int, bytes]]:
+    _, end = reader.extent(place)
+    for record in reader.read(place, end - count):
+        yield (offset := record.offset() or 0), record.value() or b""
+        if offset + 1 >= end:
+            return  # a busy topic has no end to wait for

@@ -1,0 +1,55 @@
+"""The search server and Kibana."""
+
+from collections.abc import Iterator
+
+from ...connectors.elasticsearch import SearchServer
+from ...connectors.kibana.client import Kibana
+from ...connectors.kibana.links import overview_link
+from ...schema.documents import DIAGNOSES, INCIDENTS, index_templates
+from ...schema.errors import ServerError
+from ...schema.settings import Settings
+from .findings import Finding, examine, some_of
+
+
+def check_search(settings: Settings) -> Iterator[Finding]:
+    server = SearchServer(settings.elasticsearch)
+    yield Finding("ok", "Elasticsearch", f"connected to {settings.elasticsearch.url}")
+    for subject, check in (("templates", _templates), ("indices", _indices)):
+        try:
+            yield check(server)
+        except ServerError as error:  # a login that may only write is a good one
+            yield Finding("warn", subject, f"not checked: {error}; use the login of `cpsnet setup`")
+
+
+def check_kibana(settings: Settings) -> Iterator[Finding]:
+    if not settings.kibana.url:
+        text = "not checked; set kibana.url, or import the files that `cpsnet kibana` writes"
+        yield Finding("warn", "Kibana", text)
+        return
+    Kibana(settings).require_views()
+    yield Finding("ok", "Kibana", f"has our views: {overview_link(settings)}")
+
+
+def _templates(server: SearchServer) -> Finding:
+    finding = examine("templates", lambda: server.require_templates() or "installed and current")
+    if finding.status == "ok":  # which it also is where we may not look
+        server.call("GET", f"/_index_template/{server.index_name(next(iter(index_templates())))}")
+    return finding
+
+
+def _indices(server: SearchServer) -> Finding:
+    ours = ",".join(f"{server.index_name(name)}-*" for name in (DIAGNOSES, INCIDENTS))
+    stored = server.call("GET", f"/{ours}/_settings?flat_settings=true")
+    # People also block writes on purpose, for old indices; only a full disk sets this one.
+    full = "index.blocks.read_only_allow_delete"
+    if blocked := [name for name, each in stored.items() if each["settings"].get(full) == "true"]:
+        text = f"{some_of(blocked)} cannot be written, as the disk is full; free some space"
+        return Finding("fail", "indices", text)
+    mappings = server.call("GET", f"/{ours}/_mapping?filter_path=*.mappings.dynamic")
+    if untemplated := sorted(stored.keys() - mappings.keys()):
+        text = (
+            f"{some_of(untemplated)} did not get our template, so the views cannot use them; "
+            "delete them, and any template of a higher priority for those names"
+        )
+        return Finding("fail", "indices", text)
+    return Finding("ok", "indices", f"{len(stored):,} of ours, all writable")

@@ -1,0 +1,1 @@
+"""Our views in Kibana: what they show, their saved form, links to them, and loading them."""
