@@ -61,7 +61,7 @@ class Observer(Struct, frozen=True):
     type: str = "ids"
 
 
-class Event(_Sparse):
+class Event(_Sparse, frozen=True):
     kind: Literal["event", "alert", "metric"]
     dataset: str
     category: tuple[str, ...]
@@ -74,13 +74,13 @@ class Event(_Sparse):
     ingested: Date | None = None
 
 
-class Host(_Sparse):
+class Host(_Sparse, frozen=True):
     name: str
     ip: tuple[Ip, ...] = ()
     mac: tuple[str, ...] = ()  # upper case, with hyphens
 
 
-class Endpoint(_Sparse):
+class Endpoint(_Sparse, frozen=True):
     address: str  # the device's name, or else its IP address
     ip: Ip | None = None
     mac: str | None = None
@@ -130,7 +130,7 @@ class Truth(Struct, frozen=True):
     part: Part | None = None
 
 
-class DiagnosisFacts(_Sparse):
+class DiagnosisFacts(_Sparse, frozen=True):
     format: int
     verdict: Verdict
     family: str
@@ -184,7 +184,7 @@ class Conversation(Struct, frozen=True):
     new: bool
 
 
-class IncidentFacts(_Sparse):
+class IncidentFacts(_Sparse, frozen=True):
     format: int
     kind: IncidentKind
     cause: str  # the family of an attack; else what was noticed, such as `silent`
@@ -206,7 +206,7 @@ class IncidentFacts(_Sparse):
     closure: Closure | None = None
 
 
-class Incident(_Sparse):
+class Incident(_Sparse, frozen=True):
     timestamp: Date = field(name="@timestamp")
     ecs: Ecs
     event: Event

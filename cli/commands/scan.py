@@ -37,7 +37,9 @@ def scan(
     recording = open_recording(inputs, devices=devices, timezone=timezone)
     for note in recording.notes:
         console.print(note)
-    results = ResultsFolder(out, recording.name, recording.inventory)
+    more = f" and {len(inputs) - 1:,} more" if len(inputs) > 1 else ""
+    title = inputs[0].resolve().name + more
+    results = ResultsFolder(out, title, recording.inventory)
     results.protect([*inputs, *([devices] if devices else [])])
 
     # Importing torch takes seconds, so a wrong path is reported first.

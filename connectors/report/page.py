@@ -81,15 +81,15 @@ def _rows(verdicts: VerdictMap, devices: Mapping[str, Device]) -> list[Row]:
     return rows
 
 
-def _gauge(evidence: Evidence) -> Gauge:
-    """Counts span many orders of magnitude, so their bar is logarithmic, from zero."""
+def _gauge(evidence: Evidence, beside: Sequence[Evidence]) -> Gauge:
+    """An incident's counts share one logarithmic scale. A sensor's values have their own."""
     values = (evidence.usual_min or 0, evidence.usual_max or 0, evidence.seen)
     if evidence.unit and min(values) >= 0:
         places, least = [log1p(value) for value in values], 0.0
+        most = max(*places, *(log1p(max(each.seen, 0)) for each in beside if each.unit))
     else:
-        places, least = list(values), min(values)
-    reach = max(places) - least or 1
-    return Gauge(*(round(2 + 96 * ((place - least) / reach), 1) for place in places))
+        places, least, most = values, min(values), max(values)
+    return Gauge(*(round(2 + 96 * ((each - least) / (most - least or 1)), 1) for each in places))
 
 
 def _number(value: float) -> str:

@@ -74,9 +74,9 @@ class SensorBaseline(Struct, eq=False):
         held: np.ndarray,
         listed: np.ndarray,
     ) -> list[Oddity]:
-        """Judges and learns a window that lists the devices in the slots `listed`.
+        """Judges and learns a window.
 
-        `held` is by device slot, and marks those in an open incident.
+        By device slot, `held` marks those in an open incident, and `listed` those in the window.
         """
         self.now += 1
         slots, fresh = self.slots.assign(names, self.now)
@@ -186,7 +186,7 @@ class SensorBaseline(Struct, eq=False):
         if not silence.any():
             return []
         # A table leaves devices out for whole stretches, in which their sensors' time stands still.
-        away = ~np.isin(self.state["owner"], listed)
+        away = ~listed[self.state["owner"]]
         self.state["last_heard"] += away
         self.state["first_heard"] += away
         if silence.max() <= _LEAST_SILENCE:

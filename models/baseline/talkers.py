@@ -20,6 +20,7 @@ _SETTLING_WINDOWS = 360
 _REPORTS_TO_LEARN = 3
 _RETURN_WINDOWS = 30
 _USUAL = (0, 0, 0)
+_ODD = np.int64(0x2545F4914F6CDD1D)  # for hashes, whose arithmetic wraps
 
 
 class TalkerBaseline(Struct, eq=False):
@@ -28,6 +29,7 @@ class TalkerBaseline(Struct, eq=False):
     """Control conversations. For a stranger: the first and latest window, and separate visits."""
     clients: dict[int, None] = {}  # addresses that are usual clients of a control port
     servers: dict[int, None] = {}  # slots, each with a control port that it usually serves
+    senders: dict[int, None] = {}
     gateways: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # by slot
 
     def reset(self, slots: np.ndarray) -> None:
@@ -86,6 +88,14 @@ class TalkerBaseline(Struct, eq=False):
         carried[carried] = conversations["peer_ip_low"][carried] != own_ips[peers[carried]]
         self.gateways[slots[peers[carried & ~conversations["serving"]]]] = True
 
+    def hear(self, senders: np.ndarray, slots: np.ndarray) -> None:
+        """A feature table has no conversations, but it lists the addresses that each device saw."""
+        for key in _sender_keys(senders, slots):
+            _store(self.senders, key, None)
+
+    def unheard(self, senders: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return np.array([key not in self.senders for key in _sender_keys(senders, slots)], bool)
+
     def _is_server(self, talk: np.void, slots: np.ndarray, cyber: np.ndarray) -> bool:
         """A client can draw a control port as its own by chance, and then look like a server."""
         if talk["ip_protocol"] != IP_TCP or _service(talk, slots) in self.servers:
@@ -106,10 +116,13 @@ def _served_control(conversations: np.ndarray) -> np.ndarray:
 
 
 def _keys(served: np.ndarray, slots: np.ndarray) -> tuple[list[int], list[int]]:
-    """Hashes of (server, client, port) and of (client, port). The arithmetic wraps."""
-    odd = np.int64(0x2545F4914F6CDD1D)
-    clients = (served["peer_ip_high"] * odd + served["peer_ip_low"]) * odd + served["port"]
-    return (clients * odd + slots[served["device"]]).tolist(), clients.tolist()
+    """Hashes of (server, client, port) and of (client, port)."""
+    clients = (served["peer_ip_high"] * _ODD + served["peer_ip_low"]) * _ODD + served["port"]
+    return (clients * _ODD + slots[served["device"]]).tolist(), clients.tolist()
+
+
+def _sender_keys(senders: np.ndarray, slots: np.ndarray) -> list[int]:
+    return ((senders["high"] * _ODD + senders["low"]) * _ODD + slots[senders["device"]]).tolist()
 
 
 def _store(table: dict, key: int, value: object) -> None:

@@ -1,8 +1,10 @@
 """Who is behind a device's unusual traffic, from the conversations that its window lists."""
 
+from ipaddress import ip_address
+
 import numpy as np
 
-from ...models.baseline.talkers import PORT_CLASSES
+from ...models.baseline.talkers import PORT_CLASSES, TalkerBaseline
 from ...models.baseline.traffic import (
     PACKETS,
     RECEIVED,
@@ -12,16 +14,17 @@ from ...models.baseline.traffic import (
     TrafficReading,
 )
 from ...schema.addresses import ip_text
-from ...schema.documents import Conversation
-from ...schema.features import CYBER_INDEX
+from ...schema.documents import Conversation, Evidence
+from ...schema.features import CYBER_INDEX, LIST_COLUMNS
 from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
 from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
-from ...schema.windows import NO_DEVICE, Device, Window
-from .findings import Role
+from ...schema.windows import LISTED, NO_DEVICE, Device, Window
+from .findings import Clue, Role
 
 FRESH_WINDOWS = 30
 _TRANSPORTS = {0: "arp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6", IP_TCP: "tcp", IP_UDP: "udp"}
-_PROBE_PACKETS = 4
+_PROBE_PACKETS, _FEW = 4, 8
+_SENDERS = LIST_COLUMNS.index("network_ips_src")
 _PACKETS = CYBER_INDEX["network_packets_all_count"]
 _CALLING, _CALLED, _NEW = (
     [WATCH_INDEX[f"network_{stem}_count"] for stem in stems]
@@ -41,8 +44,31 @@ def is_errand(conversations: np.ndarray) -> np.ndarray:
     """ARP, name and time look-ups, announcements: what any device does now and then."""
     housekeeping = PORT_CLASSES[conversations["port"]] == PortClass.HOUSEKEEPING
     unanswered = (conversations["peer_device"] == NO_DEVICE) & ~conversations["serving"]
-    announced = unanswered & (conversations["ip_protocol"] != IP_TCP)
-    return housekeeping | announced | np.isin(conversations["ip_protocol"], (0, IP_ICMPV6))
+    protocol = conversations["ip_protocol"]
+    announced = unanswered & (protocol != IP_TCP)
+    return housekeeping | announced | (protocol == 0) | (protocol == IP_ICMPV6)
+
+
+def listed_senders(window: Window) -> np.ndarray:
+    listed = np.empty(0, LISTED) if window.listed is None else window.listed
+    return listed[listed["column"] == _SENDERS]
+
+
+def unheard_senders(
+    window: Window, row: int, slots: np.ndarray, talkers: TalkerBaseline
+) -> list[tuple[Device, float]]:
+    """For a table's row: the few private addresses that are new to the device, if only few are."""
+    senders = listed_senders(window)
+    senders = senders[senders["device"] == row]
+    ips = [
+        ip_text(*words)
+        for words in senders[talkers.unheard(senders, slots)][["high", "low"]].tolist()
+    ]
+    ips = [ip for ip in ips if ip and ip_address(ip).is_private and ip != window.devices[row].ip]
+    if not 0 < len(ips) <= _FEW:
+        return []
+    named = {device.ip: device for device in window.devices}
+    return [(named.get(ip) or Device(ip, "ip", ip=ip), 1 / len(ips)) for ip in ips]
 
 
 class Scene:
@@ -90,10 +116,18 @@ class Scene:
         role.peers = sorted(shares.items(), key=lambda pair: -pair[1])
         return self._with_forgers(role, row, moved)
 
+    def intrusion(self, row: int) -> Clue:
+        talks = self._window.conversations
+        packets = float(talks["packets"][self._strange & (talks["device"] == row)].sum())
+        name, meaning = "network_new-client-control_count", "control packets with a new client"
+        return Clue(
+            1, Evidence(self._window.devices[row].name, name, meaning, "packets", packets, 0, 0, 0)
+        )
+
     def _culprits(self, row: int, acting: bool | None, excess: float, crowded: bool) -> np.ndarray:
         """The conversations that explain it: strangers, the heavy ones, or else the new ones.
 
-        `excess` is its packets beyond the usual. `crowded` is whether it has many new conversations.
+        `excess` is its packets beyond the usual; `crowded`, whether many conversations are new.
         """
         places = self._order[self._bounds[row] : self._bounds[row + 1]]
         if acting is not None:
@@ -146,7 +180,7 @@ class Scene:
         elif row in self._forgers and max(moved[_IMPERSONATED], moved[_INTRUSIONS]) >= 1:
             role.acting, others = False, self._forgers[row]
         elif self._victims and moved[_FORGED_DST] >= 1:
-            role.acting, others = False, [each for each in self._victims if each != row][:8]
+            role.acting, others = False, [each for each in self._victims if each != row][:_FEW]
         else:
             return role
         role.peers = [(self._window.devices[each], 1 / len(others)) for each in others]

@@ -17,7 +17,7 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Closure
 from ...schema.limits import WINDOW_S
 from .cases import Case, Event, strongest, vote_of
-from .findings import ANY, FROM, SENSOR_CAUSES, TO, Cause, Finding, Link
+from .findings import FROM, SENSOR_CAUSES, TO, Cause, Finding, Link
 
 _MOST_CASES = 1_000
 _FLOODS = ("dos", "ddos", "malware")  # a model wavers between these within one flood
@@ -120,9 +120,9 @@ class Casebook(Struct):
             return next(case for case in reversed(self.cases) if case.base_kind == kind)
         since_ns = now.start_ns if first.since_ns is None else min(first.since_ns, now.start_ns)
         subject = f"{first.cause} {first.device.name if first.device else ''}"
-        ticks = (now.tick,) * 3
-        self.cases.append(Case(subject, now.window, now.start_ns, since_ns, 0, *ticks, kind))
-        return self.cases[-1]
+        case = Case(kind, subject, now.window, now.start_ns, since_ns, now.tick)
+        self.cases.append(case)
+        return case
 
 
 def _events(findings: Sequence[Finding]) -> list[Event]:
@@ -176,10 +176,9 @@ def _fits(case: Case, event: Event, cause: str, tick: int) -> bool:
     shared = {link[0] for link in event.links if link in case.links}
     if case.status == "closed":
         # A scanner moves on to other targets. Any other trouble returns to the same one.
+        same = TO in shared or (cause == "recon" and FROM in shared) or case.kind == "feed"
         labels = {finding.label for finding in event.findings}
-        same = (TO in shared and case.label in labels) or (cause == "recon" and shared != {ANY})
-        same |= case.kind == "feed"
-        return same and cause == case.cause and not others
+        return same and cause == case.cause and case.label in labels and not others
     if others and tick - case.last_tick > 1:
         return False
     if cause == case.cause:

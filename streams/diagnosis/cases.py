@@ -33,15 +33,15 @@ class Party(Struct):
 
 
 class Case(Struct):
+    base_kind: IncidentKind  # `anomaly` for attacks too, since one may turn into the other
     subject: str  # what it was first about: its id derives from this and from `window`
     window: str
     opened_ns: int  # the start of its first window
     start_ns: int
-    end_ns: int
-    first_tick: int  # ticks count the run's windows
-    last_tick: int
-    steady_since: int
-    base_kind: IncidentKind
+    first_tick: int  # ticks count the run's windows, from one
+    end_ns: int = 0
+    last_tick: int = 0
+    steady_since: int = 0
     status: Literal["pending", "open", "closed"] = "pending"
     closure: Closure | None = None
     muted: bool = False  # by a suppression: it is followed, but not written
@@ -79,7 +79,11 @@ class Case(Struct):
     @property
     def label(self) -> str | None:
         labels = {k: v for k, v in self.labels.items() if k.startswith(f"{self.cause}_")}
-        return strongest(labels) if labels else None
+        return strongest(labels) if labels and self.kind == "attack" else None
+
+    @property
+    def confidence(self) -> float | None:
+        return self.confidences[self.cause] if self.kind == "attack" else None
 
     @property
     def sources(self) -> list[Device]:
@@ -109,7 +113,7 @@ class Case(Struct):
         findings = event.findings
         recent = {link: at for link, at in self.links.items() if self.windows - at < _LINK_WINDOWS}
         self.links = recent | dict.fromkeys(event.links, self.windows)
-        self.windows += tick != self.last_tick or not self.windows
+        self.windows += tick != self.last_tick
         self.last_tick, self.end_ns = tick, start_ns + WINDOW_NS
         if tick != self.attack_tick and any(each.kind == "attack" for each in findings):
             self.attack_tick, self.attack_windows = tick, self.attack_windows + 1
@@ -121,7 +125,7 @@ class Case(Struct):
             self._note_parties(finding)
         self.note_evidence(findings)
         peak = max((clue.strength for each in findings for clue in each.clues), default=0)
-        if peak > 2 * self.peak:
+        if peak > 2 * self.peak or not self.steady_since:
             self.peak, self.steady_since = peak, tick
 
     def note_evidence(self, findings: Sequence[Finding]) -> None:

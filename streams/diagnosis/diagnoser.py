@@ -107,9 +107,8 @@ class Diagnoser:
             return None
         state.next_sequence = output.sequence + 1
         state.highest_index = output.index if newest else state.highest_index
-        rows = self._encode(output)
-        slots, used = self._histories.push(output, rows)
-        return _Due(output, batch.add(self._histories, slots, used, rows.shape[1]), used)
+        slots, used = self._histories.push(output, self._encode(output))
+        return _Due(output, batch.add(self._histories.view, slots, used), used)
 
     def _conclude(self, due: _Due, probabilities: np.ndarray) -> list[Document]:
         state, window = self._state, due.output

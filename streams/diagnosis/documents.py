@@ -95,7 +95,7 @@ class Author(NamedTuple):
                 replay,
                 run_name,
                 None if truth is None else _truth(truth.get(device.name)),
-                sensors.get(row, ()),
+                sensors[row] or (),
                 part,
                 suppressed,
             )
@@ -105,8 +105,7 @@ class Author(NamedTuple):
 
     def incident(self, case: Case, tick: int) -> doc.Document:
         targets, sources, cause = case.targets, case.sources, case.cause
-        attack, level = case.kind == "attack", wording.level(case)
-        label = case.label if attack else None
+        level, label = wording.level(case), case.label
         identity = _digest(self.site, self.run, case.subject) + case.window
         date = doc.date_text(case.opened_ns)
         parties = [*sources, *targets, *(party.device for party in case.flagged.values())]
@@ -140,7 +139,7 @@ class Author(NamedTuple):
                 level=level,
                 family=cause if cause in ATTACKS else UNKNOWN,
                 class_name=label,
-                confidence=round(case.confidences[cause], 6) if attack else None,
+                confidence=case.confidence and round(case.confidence, 6),
                 windows=case.windows,
                 targets=[device.name for device in targets[:_MOST_NAMED]],
                 target_count=len(targets),
@@ -207,9 +206,13 @@ def _truth(label: Label | None) -> doc.Truth:
     )
 
 
-def _sensors(window: Window) -> dict[int, list[doc.SensorValue]]:
-    by_row: dict[int, list[doc.SensorValue]] = {}
-    for name, (*numbers, row) in zip(window.sensor_names, window.sensors.tolist(), strict=True):
-        if len(values := by_row.setdefault(row, [])) < _MOST_SENSORS:
-            values.append(doc.SensorValue(*name, *numbers))
-    return by_row
+def _sensors(window: Window) -> list[list[doc.SensorValue]]:
+    """By row."""
+    order = window.sensors["device"].argsort(kind="stable")
+    sensors, names = window.sensors.take(order), window.sensor_names
+    topics, fields = ([names[at][part] for at in order.tolist()] for part in (0, 1))
+    numbers = (sensors[name].tolist() for name in ("mean", "min", "max", "messages"))
+    values = list(map(doc.SensorValue, topics, fields, *numbers))
+    bounds = np.searchsorted(sensors["device"], np.arange(len(window.devices) + 1))
+    ends = np.minimum(bounds[1:], bounds[:-1] + _MOST_SENSORS)
+    return list(map(values.__getitem__, map(slice, bounds[:-1].tolist(), ends.tolist())))

@@ -6,7 +6,7 @@ and rewinding that far rebuilds it exactly.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from ...models.baseline.slots import Slots, grown
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.windows import Window
 
-_BATCH_HISTORIES = 1_024
+_BATCH_HISTORIES = 512
+_TAPE_ROWS = HISTORY_WINDOWS + 32
+_REWOUND_AT_ONCE = 16  # numpy takes a copy of what overlaps, which should stay in the cache
 
 
 class Encoder(Protocol):
     @property
     def classes(self) -> Sequence[str]: ...
     @property
-    def version(self) -> str: ...
+    def version(self) -> Any: ...  # text; type checkers do not see that through a cached property
     def encode(self, cyber: np.ndarray, physical: np.ndarray) -> np.ndarray: ...
 
 
@@ -34,12 +36,20 @@ class Scorer(Protocol):
 
 
 class Histories:
+    """Rows are appended along a tape, so that all the histories together are one view of it."""
+
     def __init__(self) -> None:
         self._slots = Slots(limit=0)  # any device that is away may lose its slot
-        self._rings = np.empty((0, HISTORY_WINDOWS, 0), np.float32)
+        self._tape = np.empty((0, _TAPE_ROWS, 0), np.float32)
         self._used = np.empty(0, np.int64)
+        self._end = HISTORY_WINDOWS
         self._newest: tuple[int, int] | None = None  # sequence and index
         self._pushes = 0
+
+    @property
+    def view(self) -> np.ndarray:
+        """(slots, 128, width), newest last. The next push spoils it."""
+        return self._tape[: len(self._slots), self._end - HISTORY_WINDOWS : self._end]
 
     def holds(self, window: Window) -> bool:
         return self._newest is not None and window.sequence <= self._newest[0]
@@ -49,27 +59,26 @@ class Histories:
         follows = self._newest == (window.sequence - 1, window.index - 1)
         self._newest, self._pushes = (window.sequence, window.index), self._pushes + 1
         slots, fresh = self._slots.assign([device.name for device in window.devices], self._pushes)
-        if not len(self._rings):
-            self._rings = np.empty((0, HISTORY_WINDOWS, rows.shape[1]), np.float32)
-        if len(self._slots) > len(self._rings):
+        if not len(self._tape):
+            self._tape = np.empty((0, _TAPE_ROWS, rows.shape[1]), np.float32)
+        if len(self._slots) > len(self._tape):
             room = len(self._slots) * 9 // 8
-            self._rings, self._used = grown(self._rings, room), grown(self._used, room)
+            self._tape, self._used = grown(self._tape, room), grown(self._used, room)
+        if self._end == _TAPE_ROWS:
+            for first in range(0, len(self._slots), _REWOUND_AT_ONCE):
+                tape = self._tape[first : first + _REWOUND_AT_ONCE]
+                tape[:, :HISTORY_WINDOWS] = tape[:, -HISTORY_WINDOWS:]
+            self._end = HISTORY_WINDOWS
         used = np.minimum(self._used[slots] * (follows & ~fresh) + 1, HISTORY_WINDOWS)
         self._used[:] = 0
         self._used[slots] = used
-        self._rings[slots, self._pushes % HISTORY_WINDOWS] = rows
+        self._tape[slots, self._end] = rows
+        self._end += 1
         return slots, used
-
-    def copy_out(self, slots: np.ndarray, length: int, out: np.ndarray) -> None:
-        """Puts the newest `length` rows of each history at the end of its place in `out`."""
-        places = np.arange(self._pushes + 1 - length, self._pushes + 1) % HISTORY_WINDOWS
-        rows = slots[:, None] * HISTORY_WINDOWS + places
-        flat = self._rings.reshape(-1, self._rings.shape[2])
-        flat.take(rows, 0, out[:, -length:], "clip")  # any other mode copies twice
 
 
 class Batch:
-    """Histories from any number of windows and sites, scored a buffer at a time."""
+    """Small windows, of any sites, are gathered and scored together; a large one, where it lies."""
 
     def __init__(self, scorer: Scorer, expected: int) -> None:
         self._scorer, self._room = scorer, min(expected, _BATCH_HISTORIES)
@@ -78,17 +87,21 @@ class Batch:
         self._filled = self._added = 0
         self._scored = [np.empty((0, len(scorer.bundle.classes)), np.float32)]
 
-    def add(self, histories: Histories, slots: np.ndarray, used: np.ndarray, width: int) -> slice:
-        """Returns where these histories' probabilities will be."""
-        if self._buffer is None:
-            self._buffer = np.empty((self._room, HISTORY_WINDOWS, width), np.float32)
+    def add(self, histories: np.ndarray, slots: np.ndarray, used: np.ndarray) -> slice:
+        """Returns where the probabilities for `histories[slots]` will be."""
         start, self._added = self._added, self._added + len(slots)
-        while len(slots):
-            count = min(len(slots), self._room - self._filled)
-            places = slice(self._filled, self._filled + count)
-            histories.copy_out(slots[:count], int(used[:count].max()), self._buffer[places])
-            self._used[places], self._filled = used[:count], places.stop
-            slots, used = slots[count:], used[count:]
+        if len(slots) >= max(_BATCH_HISTORIES, 0.9 * len(histories)):
+            self._flush()
+            lengths = np.ones(len(histories), np.int64)
+            lengths[slots] = used
+            self._scored.append(self._scorer.predict(histories, lengths)[slots])
+            return slice(start, self._added)
+        if self._buffer is None:
+            self._buffer = np.empty((self._room, *histories.shape[1:]), np.float32)
+        for slot, length in zip(slots.tolist(), used.tolist(), strict=True):
+            self._buffer[self._filled, -length:] = histories[slot, -length:]
+            self._used[self._filled] = length
+            self._filled += 1
             if self._filled == self._room:
                 self._flush()
         return slice(start, self._added)

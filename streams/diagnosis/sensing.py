@@ -66,7 +66,9 @@ def _observe(
         f"{devices[row].name}{_SEPARATOR}{topic}{_SEPARATOR}{field}"
         for row, (topic, field) in zip(sensors["device"].tolist(), names, strict=True)
     ]
-    return baseline.observe(keys, slots[sensors["device"]], sensors, held, slots)
+    listed = np.zeros_like(held)
+    listed[slots] = True
+    return baseline.observe(keys, slots[sensors["device"]], sensors, held, listed)
 
 
 def _clue(oddity: Oddity, device: str, key: str) -> Clue:

@@ -21,7 +21,7 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Evidence
 from ...schema.limits import MAX_DEVICES, WINDOW_S
 from ...schema.windows import Window
-from .attribution import FRESH_WINDOWS, Scene, is_errand
+from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders, unheard_senders
 from .findings import Cause, Clue, Finding
 from .sensing import sensor_findings
 
@@ -44,6 +44,18 @@ class Judgement(NamedTuple):
     findings: dict[int, Finding]  # for the rows whose verdict is an attack or an anomaly
     seen: np.ndarray
     strange: np.ndarray  # by conversation
+
+
+class _Signs(NamedTuple):
+    """What the baselines say of one device."""
+
+    moved: float
+    alarming: float
+    intruded: bool  # by a new client of a control protocol
+
+    @property
+    def weight(self) -> float:
+        return 1 if self.intruded or self.alarming >= _GROSS else 0.5 * (self.alarming >= 1)
 
 
 class Judge(Struct, eq=False):
@@ -78,28 +90,28 @@ class Judge(Struct, eq=False):
         novel = fresh & ~is_errand(talks) & talks["serving"]
         visited = np.bincount(talks["device"][novel], minlength=rows) > 0
         reading = self.traffic.compare(slots, window.cyber, window.physical, visited, warm_up)
-
-        threat = 1 - probabilities[:, 0]
         moved, alarming = reading.moved.max(1), reading.alarming.max(1)
-        by_model = _attack_weights(threat, moved, alarming >= 1, visited)
-        # No class is a forged command, so a few control packets from a stranger get no other name.
-        by_model *= (threat >= settings.attack_probability) & (~intruded | (moved >= _GROSS))
-        by_baseline = np.select([intruded | (alarming >= _GROSS), alarming >= 1], [1, 0.5])
 
         findings: dict[int, Finding] = {}
-        if len(flagged := np.flatnonzero(by_model + by_baseline)):
+        suspected = 1 - probabilities[:, 0] >= settings.attack_probability
+        # No class is a forged command, so a few control packets from a stranger get no other name.
+        suspected &= np.where(intruded, moved >= _GROSS, (moved >= 1) | visited)
+        if len(flagged := np.flatnonzero(suspected | intruded | (alarming >= 1))):
             scene = Scene(window, fresh, strange, self.talkers.gateways[slots])
             for row in flagged.tolist():
-                weight = float(max(by_model[row], by_baseline[row]))
-                if by_model[row]:
-                    finding = _attack(probabilities[row], tuple(classes), weight)
+                signs = _Signs(float(moved[row]), float(alarming[row]), bool(intruded[row]))
+                if suspected[row]:
+                    finding = _attack(probabilities[row], tuple(classes), signs)
                 else:
-                    cause = Cause.CONTROL_CLIENT if intruded[row] else Cause.TRAFFIC
-                    finding = Finding("anomaly", cause, weight, confidence=weight)
+                    finding = _anomaly(signs)
                 finding.device = window.devices[row]
                 finding.clues = self._clues(finding.device.name, slots[row], reading, row)
                 usual = float(self.traffic.mean[slots[row], PACKETS])
                 finding.role = scene.role(row, reading, usual)
+                if signs.intruded:
+                    finding.clues.append(scene.intrusion(row))
+                if not len(talks) and self.traffic.learned[slots[row], PACKETS] >= warm_up:
+                    finding.role.peers = unheard_senders(window, row, slots, self.talkers)
                 findings[row] = finding
 
         if hearing:
@@ -129,10 +141,13 @@ class Judge(Struct, eq=False):
         slots, attacked = judgement.slots, judgement.verdicts == ATTACK
         holding = self._mask(held)[slots]
         self.traffic.learn(slots, judgement.seen, attacked, holding)
+        calm = ~holding & (judgement.verdicts == BENIGN)
         if len(talks := window.conversations):
-            calm = ~(holding | (judgement.verdicts != BENIGN))
             own_ips = np.array([_low_word(device.ip) for device in window.devices], np.int64)
             self.talkers.learn(talks[calm[talks["device"]]], slots, own_ips)
+        elif window.listed is not None:
+            senders = listed_senders(window)
+            self.talkers.hear(senders[calm[senders["device"]]], slots)
 
     def accept(self, window: Window, judgement: Judgement, names: Collection[str]) -> None:
         """What these devices have been doing is their new normal."""
@@ -149,7 +164,7 @@ class Judge(Struct, eq=False):
 
     def _unobserved(self, window: Window, slots: np.ndarray) -> np.ndarray:
         """Rows about which neither feed says anything. A camera has no readings to go by."""
-        unseen = np.isnan(window.cyber).all(1)
+        unseen = np.asarray(np.isnan(window.cyber).all(1))
         if not unseen.any() or window.reading_feed != "up":
             return unseen
         return unseen & ~(window.physical[:, 0] > 0) & ~self.sensors.has_any(slots)
@@ -166,27 +181,33 @@ class Judge(Struct, eq=False):
         return clues
 
 
-def _attack_weights(
-    threat: np.ndarray, moved: np.ndarray, anomalous: np.ndarray, visited: np.ndarray
-) -> np.ndarray:
-    sure = threat >= _SURE
-    gross = anomalous | (moved >= _GROSS)
-    return np.select(
-        [sure & gross, gross | (sure & (moved >= 1)), moved >= 1, sure & visited],
-        [1, 0.5, 0.34, 0.2],
-    )
+def _anomaly(signs: _Signs) -> Finding:
+    cause = Cause.CONTROL_CLIENT if signs.intruded else Cause.TRAFFIC
+    return Finding("anomaly", cause, signs.weight, confidence=signs.weight)
 
 
-def _attack(probabilities: np.ndarray, classes: tuple[str, ...], weight: float) -> Finding:
+def _attack(probabilities: np.ndarray, classes: tuple[str, ...], signs: _Signs) -> Finding:
     """The likeliest family, then its likeliest class: a family may be sure where no class is."""
     families, members = _families(classes)
     totals = np.bincount(members, probabilities)
     family = 1 + int(totals[1:].argmax())
     label = classes[int(np.where(members == family, probabilities, -1).argmax())]
-    known = label if label in CLASSES else None
     return Finding(
-        "attack", families[family], weight, label=known, confidence=min(float(totals[family]), 1)
+        "attack",
+        families[family],
+        max(signs.weight, _weight_of_belief(1 - float(totals[0]), signs.moved)),
+        label=label if label in CLASSES else None,
+        confidence=min(float(totals[family]), 1),
     )
+
+
+def _weight_of_belief(threat: float, moved: float) -> float:
+    sure = threat >= _SURE
+    if moved >= _GROSS:
+        return 1 if sure else 0.5
+    if moved >= 1:
+        return 0.5 if sure else 0.34
+    return 0.2 * sure
 
 
 @cache

@@ -37,7 +37,7 @@ _ORDEALS = {
     Cause.SILENT: "no longer sending readings",
     Cause.NEW_DEVICE: "new on the network",
 }
-_NOTICES = {
+_NOTICES: dict[str, str] = {
     Cause.PACKET_FEED: "No packets are arriving from the tap, so network attacks cannot be seen.",
     Cause.READING_FEED: "No sensor readings are arriving, so the plant's values are not checked.",
     Cause.OVERFLOW: f"The site has more than {MAX_DEVICES:,} devices; the rest are watched as one.",
@@ -50,6 +50,14 @@ _PROTOCOLS = {
     "iec60870_104": "IEC 104",
     "opcua": "OPC UA",
     "bacnet": "BACnet",
+}
+_ACRONYMS = "ack arp fin http icmp ip mqtt os rst sql ssh syn tcp udp xss"
+_WORDS = {word: word.upper() for word in _ACRONYMS.split()} | {
+    "disc": "discovery",
+    "frag": "fragment",
+    "mirai": "Mirai",
+    "vuln": "vulnerability",
+    "synonymousip": "same-address",
 }
 _LEVELS: dict[str, Level] = {
     **dict.fromkeys(("dos", "ddos", "web", "bruteforce", "unknown"), "high"),
@@ -82,7 +90,7 @@ _LONGEST_NAME = 80
 
 
 def level(case: Case) -> Level:
-    return _LEVELS.get(case.cause, "medium")
+    return "medium" if _in_doubt(case) else _LEVELS.get(case.cause, "medium")
 
 
 @cache
@@ -110,12 +118,13 @@ def message(case: Case, targets: Sequence[Device], sources: Sequence[Device]) ->
             f"{_names(sources) or 'A stranger'} sent {protocol} requests to "
             f"{_names(targets) or 'a controller'}, which has not had that client before."
         )
-    detail = _detail(case)
+    title, detail = _title(case), _detail(case)
     if sources and cause in _DEEDS:
         deed = _DEEDS[cause] if len(sources) == 1 else _DEEDS[cause].replace("is", "are", 1)
-        return f"{_names(sources)} {deed} {_names(targets) or 'other hosts'}{detail}."
+        return f"{title}{_names(sources)} {deed} {_names(targets) or 'other hosts'}{detail}."
     subjects = targets or sources
-    return f"{_names(subjects)} {'is' if len(subjects) == 1 else 'are'} {_ORDEALS[cause]}{detail}."
+    verb = "is" if len(subjects) == 1 else "are"
+    return f"{title}{_names(subjects)} {verb} {_ORDEALS[cause]}{detail}."
 
 
 def wireshark_filter(case: Case, targets: Sequence[Device], sources: Sequence[Device]) -> str:
@@ -156,21 +165,33 @@ def _reference(kind: str, items: Sequence[tuple]) -> Reference:
     return Reference(ids, names, tuple(f"https://attack.mitre.org/{kind}/{each}/" for each in ids))
 
 
+def _title(case: Case) -> str:
+    if not case.label:
+        return ""
+    words = " ".join(_WORDS.get(word, word) for word in case.label.partition("_")[2].split("-"))
+    return f"Possible {words}: " if _in_doubt(case) else f"{words[0].upper()}{words[1:]}: "
+
+
+def _in_doubt(case: Case) -> bool:
+    """The model is sure of an attack, but not of its family."""
+    return case.confidence is not None and case.confidence < 0.5
+
+
 def _detail(case: Case) -> str:
-    """The class, then the plainest piece of evidence."""
-    label = case.label if case.kind == "attack" else None
-    text = f" ({label.partition('_')[2].replace('-', ' ')})" if label else ""
-    if not case.clues or case.kind == "new_device":
-        return text
+    """The plainest piece of evidence."""
+    if not case.clues:
+        return ""
     evidence = case.clues[0].evidence
     if evidence.unit == "s":
-        return f"{text}: {_plain(evidence.feature)} for {_span(evidence.seen)}"
-    if not evidence.unit:
-        seen = f"{_plain(evidence.feature)} at {_number(evidence.seen)}"
-    else:
+        return f", for {_span(evidence.seen)} on {_plain(evidence.feature)}"
+    if evidence.unit:
         seen = f"{_number(evidence.seen)} {evidence.meaning} in 10 s"
-    usual = "" if evidence.usual is None else f", against a usual {_number(evidence.usual)}"
-    return f"{text}: {seen}{usual}"
+    else:
+        seen = f"{_plain(evidence.feature)} at {_number(evidence.seen)}"
+    if evidence.usual is None:
+        return f", with {seen}"
+    usual = round(evidence.usual) if evidence.unit else evidence.usual
+    return f", with {seen} against a usual {_number(usual)}"
 
 
 def _names(devices: Sequence[Device]) -> str:
