@@ -49,8 +49,8 @@ def _poll(traffic: Traffic, master: Host, controller: Host, rate: float, reconne
     if reconnects:
         reset = dice.chance(0.2)
         links, ready = dial(traffic, master, controller, port, np.append(times, commands))
-        sizes = np.resize(blocks, (len(ready), 2)).T
-        links.close(links.ask(ready, *sizes, delay, acked=acked), reset=reset)
+        requests, replies = np.resize(blocks, (len(ready), 2)).T
+        links.close(links.ask(ready, requests, replies, delay, acked=acked), reset=reset)
         return
     session = Session(traffic, master, controller, port)
     held = session.holds(times)
