@@ -97,6 +97,22 @@ def rereadable(source: Source) -> Source:
     return replace(stored, head=source.head, named=source.named)
 
 
+def containing(first: Source, second: Source) -> Source | None:
+    """The one that begins with all of the other's bytes, if either does."""
+    with suppress(EOFError, DamageError), first.open() as one, second.open() as other:
+        while True:
+            ours, theirs = one.read(1 << 20), other.read(1 << 20)
+            if ours != theirs or not ours:
+                return (
+                    first
+                    if ours.startswith(theirs)
+                    else second
+                    if theirs.startswith(ours)
+                    else None
+                )
+    return None
+
+
 def temporary_file() -> IO[bytes]:
     """A file that lasts as long as something refers to it."""
     return tempfile.NamedTemporaryFile(prefix="cpsnet-")

@@ -21,7 +21,7 @@ from .datasense import (
     labels_of,
     read_timeline,
 )
-from .files import Source, find_sources, rereadable
+from .files import Source, containing, find_sources, rereadable
 from .inventory import inventory_of, is_address, is_inventory, read_inventory
 from .logs import is_log
 from .recording import Recording
@@ -99,15 +99,8 @@ class _Found:
         self._given = read_inventory(devices) if devices else None
         self._inventory_of, self._timeline_of = cache(inventory_of), cache(read_timeline)
         self._other_lengths: set[float] = set()
-        seen: set[tuple[str, int]] = set()
-        for source in find_sources(self.paths, self._wanted):
-            # A download is often kept both packed and unpacked.
-            identity = source.stem, hash(source.head)
-            if identity in seen and source.head and source.stem not in ("devices", "attacks"):
-                self._pass_over(source.name, "a copy of another input")
-            else:
-                seen.add(identity)
-                self._sort(source)
+        for source in self._without_copies(find_sources(self.paths, self._wanted)):
+            self._sort(source)
         self._prefer_raw()
         if not self.data and self._other_lengths:
             raise InputError(f"{self.name}: {length_fault(self._other_lengths)}")
@@ -147,6 +140,22 @@ class _Found:
             self._other_lengths.add(window_s)
             self._pass_over(name, f"windows of another length than {WINDOW_S} s")
         return window_s == WINDOW_S
+
+    def _without_copies(self, sources: Iterable[Source]) -> list[Source]:
+        """A download is often kept both packed and unpacked, and a growing log is copied twice."""
+        kept: list[Source] = []
+        places: dict[tuple[str, int], int] = {}
+        for source in sources:
+            place = places.setdefault((source.stem, hash(source.head)), len(kept))
+            is_data = source.head and source.stem not in ("devices", "attacks")
+            whole = place < len(kept) and is_data and containing(kept[place], source)
+            if whole:
+                part = kept[place] if whole is source else source
+                self._pass_over(part.name, "a copy of another input, or of its start")
+                kept[place] = whole
+            else:
+                kept.append(source)
+        return kept
 
     def _sort(self, source: Source) -> None:
         if is_capture(source.head):
