@@ -9,7 +9,6 @@ from ...schema.packets import PACKET
 from ...schema.readings import Readings
 from ...schema.tally import Reason, Tally
 
-
 MESSAGE_PACKETS = 1 << 15
 LOST = f"{Reason.OVERFLOW}: the tap's buffer"
 

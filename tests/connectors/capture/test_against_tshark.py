@@ -45,7 +45,9 @@ def test_an_unknown_link_type_is_counted_and_named(public_data):
 
 def test_readings_are_the_publishes_that_tshark_sees_going_to_a_broker(public_data, tmp_path):
     mqttset = tmp_path / "mqttset.pcap"
-    mqttset.write_bytes(lzma.open(public_data / "recordings/mqttset-benign.pcap.xz").read())
+    mqttset.write_bytes(
+        lzma.decompress((public_data / "recordings/mqttset-benign.pcap.xz").read_bytes())
+    )
     for path in [*(public_data / "captures").glob("mqtt*"), mqttset]:
         options = "-Y", "tcp.dstport == 1883 && mqtt.msgtype == 3", "-T", "fields"
         fields = "ip.src", "ipv6.src", "tcp.srcport", "tcp.seq_raw", "mqtt.topic"

@@ -141,7 +141,7 @@ def test_chunk_size_does_not_matter(public_data):
 def test_a_pipes_frames_are_yielded_while_it_is_still_open():
     reading, writing = os.pipe()
     capture = pcap([FRAME] * 3)
-    with open(reading, "rb", 0) as pipe, open(writing, "wb", 0) as writer:
+    with os.fdopen(reading, "rb", 0) as pipe, os.fdopen(writing, "wb", 0) as writer:
         batches = read_captures([pipe_source(pipe)])
         writer.write(capture[:-1])
         assert len(next(batches).packets) == 2

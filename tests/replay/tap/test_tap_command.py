@@ -1,4 +1,3 @@
-import re
 import signal
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from cpsnet.connectors.kafka.reader import Reader
 from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema import wire
-from cpsnet.schema.features import CYBER
+from cpsnet.schema.features import CYBER, PHYSICAL
 from cpsnet.schema.messages import DEFAULT_SITE, LIVE, Begin, End, Message
 from cpsnet.schema.windows import Window
 from cpsnet.streams.join import Join
@@ -31,7 +30,9 @@ from tests.connectors.capture.loopback import mosquitto, require_capture, wait_u
 from tests.connectors.capture.samples import EVERY_FORM
 
 TAP = [Path(sys.executable).with_name("cpsnet"), "tap"]
-TIMINGS = np.array([re.search("time-delta|interval", each.name) is not None for each in CYBER])
+# The kernel stamps a frame afresh for each capture, so gaps agree closely and not exactly.
+GAP_SLACK = {"s": 0.02, "ms": 20}
+SLACK = np.array([GAP_SLACK.get(feature.unit, 0) for feature in (*CYBER, *PHYSICAL)])
 
 
 @pytest.fixture
@@ -121,8 +122,8 @@ def test_a_live_broker_gives_the_features_that_a_file_of_its_traffic_gives(tap, 
     assert [window.index for window in live] == [window.index for window in filed] != []
     for ours, theirs in zip(live, filed, strict=True):
         assert ours.devices == theirs.devices
-        np.testing.assert_array_equal(ours.cyber, theirs.cyber)
-        np.testing.assert_array_equal(ours.physical, theirs.physical)
+        rows = [np.hstack([window.cyber, window.physical]) for window in (ours, theirs)]
+        assert np.isclose(*rows, rtol=1e-12, atol=SLACK, equal_nan=True).all()
 
 
 @pytest.mark.servers
