@@ -12,15 +12,16 @@ from msgspec import Meta, MsgspecError, Struct, json
 
 from ..schema.errors import InputError
 from .cpsnet import PRESETS, CpsnetShape
-from .encoding import Columns, choose_columns, encode_rows
+from .encoding import Columns, choose_columns, encode_rows, raw_rows
 from .labels import LABEL_SETS
 from .network import Network
+from .rivals.shapes import AblationShape, EncoderShape
 from .storage import read_tensors, write_tensors
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 
-Shape = CpsnetShape
+Shape = CpsnetShape | EncoderShape | AblationShape
 """A tagged struct with `build(columns, classes)`. Another kind of network joins as a union."""
 
 
@@ -67,7 +68,7 @@ class Bundle:
 
     def encode(self, cyber: np.ndarray, physical: np.ndarray) -> np.ndarray:
         """A window's vectors as the rows that a history stores: float32 (rows, width)."""
-        return encode_rows(self.card.columns, np.hstack([cyber, physical]))
+        return encode_rows(self.card.columns, raw_rows(cyber, physical))
 
     def save(self, path: Path) -> None:
         write_tensors(path, self.network.state_dict(), "card", json.encode(self.card))

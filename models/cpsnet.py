@@ -5,7 +5,8 @@ stream, where the verdict is about the last window and the plant is new to the m
 also given as its distance from the device's usual, and the head also reads the newest window.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple
 
 import torch
 from msgspec import Meta, Struct
@@ -31,7 +32,7 @@ class CpsnetShape(Struct, frozen=True, tag="cpsnet", forbid_unknown_fields=True)
     readout: Literal["newest", "average"] = "newest"
 
     def build(self, columns: Columns, classes: int) -> Network:
-        return CPSNet(self, columns, classes)
+        return CPSNet(self, columns, classes, Scales)
 
 
 PRESETS = {
@@ -122,16 +123,50 @@ class Scale(nn.Module):
         return cyber, physical, self.fuse(*aligned)
 
 
+class Encoded(NamedTuple):
+    """What a trunk makes of the two stems. Its `width` is the channels of all of `fused`."""
+
+    fused: tuple[Tensor, ...]
+    injected: tuple[tuple[Tensor, ...], ...] = ()  # as many as its `auxiliaries`, each like `fused`
+    penalty: Tensor | float = 0.0
+
+
+class Scales(nn.ModuleList):
+    """The trunk. Rivals and ablations put another between the same stems and head."""
+
+    auxiliaries = 2
+
+    def __init__(self, shape: CpsnetShape) -> None:
+        super().__init__(Scale(shape, first=place == 0) for place in range(SCALES))
+        self.width = SCALES * shape.width
+
+    def forward(self, cyber: Tensor, physical: Tensor) -> Encoded:
+        outputs = []
+        for scale in self:
+            cyber, physical, output = scale(cyber, physical)
+            outputs.append(output)
+        fused, *injected = zip(*outputs, strict=True)
+        return Encoded(fused, tuple(injected))
+
+
 class CPSNet(Network):
-    def __init__(self, shape: CpsnetShape, columns: Columns, classes: int) -> None:
+    def __init__(
+        self,
+        shape: CpsnetShape,
+        columns: Columns,
+        classes: int,
+        trunk: Callable[[CpsnetShape], Any],
+    ) -> None:
         super().__init__()
         self.reads_newest = shape.readout == "newest"
         self.cyber, self.physical = Stem(shape, columns, "cyber"), Stem(shape, columns, "physical")
-        self.scales = nn.ModuleList(Scale(shape, first=place == 0) for place in range(SCALES))
-        pooled, hidden = SCALES * shape.width * (2 if self.reads_newest else 1), shape.head_width
+        self.scales = trunk(shape)
+        pooled, hidden = self.scales.width * (2 if self.reads_newest else 1), shape.head_width
         self.hidden = nn.Linear(pooled, hidden)
         self.dropout, self.logits = nn.Dropout(shape.dropout), nn.Linear(hidden, classes)
-        self.auxiliary = nn.ModuleList(nn.Linear(pooled, classes) for _ in range(2))
+        self.auxiliary = nn.ModuleList(
+            nn.Linear(pooled, classes) for _ in range(self.scales.auxiliaries)
+        )
         if self.reads_newest:
             # It runs on one row, not 128, so it can be far wider than the streams.
             self.newest = nn.Sequential(
@@ -148,11 +183,7 @@ class CPSNet(Network):
         usual = usual_of(histories) if self.reads_newest else None
         rows = histories[:, -span:] if span else histories
         cyber, physical = self.cyber(rows, usual), self.physical(rows, usual)
-        outputs = []
-        for scale in self.scales:
-            cyber, physical, output = scale(cyber, physical)
-            outputs.append(output)
-        fused, *injected = zip(*outputs, strict=True)
+        fused, injected, penalty = self.scales(cyber, physical)
         hidden = self.hidden(self._read_out(fused))
         if usual is not None:
             newest = [stem.newest(histories, usual) for stem in (self.cyber, self.physical)]
@@ -160,7 +191,7 @@ class CPSNet(Network):
         embedding = functional.silu(hidden)
         heads = zip(self.auxiliary, injected, strict=True) if self.training else ()
         auxiliary = tuple(head(self._read_out(scales)) for head, scales in heads)
-        return Output(self.logits(self.dropout(embedding)), embedding, auxiliary)
+        return Output(self.logits(self.dropout(embedding)), embedding, auxiliary, penalty)
 
     def _read_out(self, scales: tuple[Tensor, ...]) -> Tensor:
         """Equations 22 and 23, and each scale's newest step."""

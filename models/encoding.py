@@ -42,6 +42,12 @@ class Column(Struct, frozen=True):
 Columns = tuple[Column, ...]
 
 
+def raw_rows(cyber: np.ndarray, physical: np.ndarray) -> np.ndarray:
+    """Float32 from here on, so that training and scoring round alike."""
+    largest = np.finfo(np.float32).max
+    return np.hstack([cyber, physical]).clip(-largest, largest).astype(np.float32)
+
+
 def choose_columns(names: Iterable[str] = MODEL_FEATURES) -> Columns:
     """Unscaled columns for these features, in the order of an encoded row."""
     names = set(names)

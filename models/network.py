@@ -9,6 +9,7 @@ class Output(NamedTuple):
     logits: Tensor  # (batch, classes), about the newest window
     embedding: Tensor  # (batch, any): what the last layer reads
     auxiliary: tuple[Tensor, ...] = ()  # logits of single modalities, while training
+    penalty: Tensor | float = 0.0  # a loss of the network's own, while training
 
 
 class Network(nn.Module):

@@ -2,14 +2,17 @@
 
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, ValidationError, convert, structs
 
-from .bundle import Shape
+from ..schema.errors import InputError
+from .bundle import Card, Shape
 from .cpsnet import PRESETS
 from .encoding import MODEL_FEATURES
 from .examples import Examples
 from .history import LENGTHS
 from .splits import Split, split_as_paper, split_by_run
+
+TEST_SHARE = 0.2
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -19,7 +22,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
     features: tuple[str, ...] = MODEL_FEATURES
     seed: int = 0
     validation_share: float = 0.1
-    test_share: float = 0.2
+    test_share: float = TEST_SHARE
     validation_size: int = 8192  # examples to calibrate on; each epoch scores an eighth
     epochs: int = 10
     epoch_steps: int | None = 400  # None: as many examples as the training side has
@@ -55,3 +58,10 @@ PAPER = Recipe(
     warm_up=0.1,
 )
 """Section 5.2 of the CPSNet paper."""
+
+
+def recipe_of(card: Card) -> Recipe:
+    try:
+        return convert(card.provenance.get("recipe", {}), Recipe)
+    except ValidationError as error:
+        raise InputError(f"the model's recipe is damaged ({error}); train it again") from error

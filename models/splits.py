@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..schema.errors import InputError
 from .examples import NO_ROW, Examples
 
 _MIXED = -1
@@ -27,6 +28,12 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+    def require_both_kinds(self) -> None:
+        labels = self.examples.facts["label"][self.train]
+        if labels.all() or not labels.any():
+            lacking = "benign" if labels.any() else "attack"
+            raise InputError(f"the training runs hold no {lacking} windows; add some that do")
 
 
 def split_by_run(examples: Examples, seed: int, validation: float, test: float) -> Split:
@@ -59,16 +66,23 @@ def split_as_paper(examples: Examples, seed: int, test: float) -> Split:
 
     A sequence's rows then share its label, which no stream's do: figures from it flatter.
     """
-    rng, facts = np.random.default_rng(seed), examples.facts
+    facts = examples.facts
     targets = np.flatnonzero(~facts["accessory"])
     sides = np.full(len(facts), -1, np.int8)
-    for members in _groups(facts["label"][targets]):
-        sides[targets[members]] = rng.permutation(_deal(len(members), 0, test))
+    sides[targets] = stratified_sides(facts["label"][targets], seed, 0, test)
     order = np.lexsort([facts[key] for key in ("window", "device", "run", "label")] + [sides])
     previous = np.full(len(facts), NO_ROW)
     previous[order[1:]] = np.where(sides[order[1:]] == sides[order[:-1]], order[:-1], NO_ROW)
     held = np.flatnonzero(sides == Side.TEST)
     return Split(examples.relinked(previous), np.flatnonzero(sides == Side.TRAIN), held, held)
+
+
+def stratified_sides(labels: np.ndarray, seed: int, validation: float, test: float) -> np.ndarray:
+    """A side for each row, at random, in these shares for each label."""
+    rng, sides = np.random.default_rng(seed), np.empty(len(labels), np.int8)
+    for members in _groups(labels):
+        sides[members] = rng.permutation(_deal(len(members), validation, test))
+    return sides
 
 
 def splice(

@@ -1,10 +1,10 @@
-"""One training loop for every network: seeded, resumable, and calibrated on held-out runs."""
+"""Training on histories of windows, calibrated on held-out runs."""
 
 import hashlib
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,9 @@ from .encoding import encode_rows, fit_columns
 from .examples import Histories
 from .history import LENGTHS
 from .labels import LABEL_SETS
+from .loop import Epoch, Loop
 from .network import Output
-from .predictor import Predictor, best_device
+from .predictor import Predictor
 from .recipe import Recipe
 from .sampling import Sampler, StreamSampler
 from .splits import Split
@@ -28,19 +29,13 @@ AUXILIARY_WEIGHT = 0.3
 _VALIDATION_BATCH = 256
 
 
-class Epoch(NamedTuple):
-    number: int
-    loss: float
-    validation_loss: float
-
-
 def diagnosis_loss(output: Output, labels: Tensor, accessory: Tensor) -> Tensor:
     """Equation 27: the fused head's cross-entropy, and each modality's at 0.3."""
     task, *auxiliary = (
         _cross_entropy(logits, labels, accessory).mean()
         for logits in (output.logits, *output.auxiliary)
     )
-    return task + AUXILIARY_WEIGHT * sum(auxiliary)
+    return task + AUXILIARY_WEIGHT * sum(auxiliary) + output.penalty
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor, accessory: Tensor) -> Tensor:
@@ -71,13 +66,10 @@ def fit_calibration(logits: Tensor, labels: Tensor, weights: Tensor) -> Calibrat
     return Calibration(math.exp(free[0].item()), free[1].item())
 
 
-class Trainer:
+class Trainer(Loop):
     def __init__(self, split: Split, recipe: Recipe) -> None:
         self.recipe, self._split, facts = recipe, split, split.examples.facts
-        seen = facts["label"][split.train]
-        if seen.all() or not seen.any():
-            lacking = "benign" if seen.any() else "attack"
-            raise InputError(f"the training runs hold no {lacking} windows; add some that do")
+        split.require_both_kinds()
         if not len(split.validation):
             raise InputError("too little is left to validate on; add more runs, or longer ones")
         columns = fit_columns(split.examples.rows[split.train], recipe.features)
@@ -93,12 +85,9 @@ class Trainer:
             else Sampler(histories, places)
             for places in (split.train, split.validation)
         )
-        self.epoch_steps = recipe.epoch_steps or math.ceil(len(split.train) / recipe.batch)
-        self.steps = self.epoch_steps * recipe.epochs
-        self._device = best_device()
-        torch.manual_seed(recipe.seed)
-        self._network = recipe.shape.build(columns, recipe.classes).to(self._device)
-        self._optimiser = self._make_optimiser()
+        super().__init__(
+            recipe, len(split.train), lambda: recipe.shape.build(columns, recipe.classes)
+        )
 
     @property
     def unseen_classes(self) -> list[str]:
@@ -112,74 +101,29 @@ class Trainer:
         on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     ) -> Bundle:
         """Saves to `checkpoint_path` after each epoch, and goes on from it if it is there."""
-        recipe = self.recipe
-        checkpoint = Checkpoint(self._network, self._optimiser, self._fingerprint())
-        if checkpoint_path and checkpoint_path.exists():
-            checkpoint.load(checkpoint_path)
-        while len(checkpoint.losses) < recipe.epochs and not checkpoint.stalled(recipe.patience):
-            number = len(checkpoint.losses)
-            loss = self._train_epoch(number, on_step)
-            logits, places = self._validate(recipe.validation_size // 8)
-            held = _cross_entropy(logits, self._labels[places], self._accessory[places]).mean()
-            if not held.isfinite():
-                raise InputError(f"training diverged in epoch {number + 1}; try another --seed")
-            checkpoint.record(held.item())
-            if checkpoint_path:
-                checkpoint.save(checkpoint_path)
-            on_epoch(Epoch(number + 1, loss, held.item()))
-        if recipe.patience:
-            self._network.load_state_dict(checkpoint.best)
+        checkpoint = self._fit(self._fingerprint(), checkpoint_path, on_step, on_epoch)
         card = structs.replace(
             self._card, calibration=self._calibrate(), provenance=self._provenance(checkpoint)
         )
         return Bundle(card, self._network.cpu().eval())
 
-    def _train_epoch(self, number: int, on_step: Callable[[int], None]) -> float:
-        # Each epoch has its own seed, so resuming needs no generator's state.
-        recipe, rng = self.recipe, np.random.default_rng([self.recipe.seed, 1, number])
-        torch.manual_seed(rng.integers(2**63))
-        total = 0.0
-        for step in range(number * self.epoch_steps, (number + 1) * self.epoch_steps):
-            self._set_mode(step)
-            span = int(rng.choice(LENGTHS, p=recipe.span_shares))
-            batch = self._train.draw(recipe.batch_at(span), rng)
-            histories, labels, accessory = (
-                tensor.to(self._device)
-                for tensor in (
-                    torch.from_numpy(batch.histories),
-                    self._labels[batch.places],
-                    self._accessory[batch.places],
-                )
+    def _batch_loss(self, rng: np.random.Generator) -> Tensor:
+        recipe = self.recipe
+        span = int(rng.choice(LENGTHS, p=recipe.span_shares))
+        batch = self._train.draw(recipe.batch_at(span), rng)
+        histories, labels, accessory = (
+            tensor.to(self._device)
+            for tensor in (
+                torch.from_numpy(batch.histories),
+                self._labels[batch.places],
+                self._accessory[batch.places],
             )
-            loss = diagnosis_loss(self._network(histories, span), labels, accessory)
-            self._optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
-            self._optimiser.step()
-            total += loss.item()
-            on_step(step + 1)
-        return total / self.epoch_steps
+        )
+        return diagnosis_loss(self._network(histories, span), labels, accessory)
 
-    def _set_mode(self, step: int) -> None:
-        """A linear warm-up, then cosine decay."""
-        recipe, done = self.recipe, (step + 0.5) / self.steps
-        decayed = (done - recipe.warm_up) / (1 - recipe.warm_up)
-        factor = done / recipe.warm_up if decayed < 0 else (1 + math.cos(math.pi * decayed)) / 2
-        for group in self._optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * factor
-        self._network.train()
-        if decayed > 0 and recipe.protocol == "stream":
-            # A batch has one span, so its statistics would differ from those used in scoring.
-            for module in self._network.modules():
-                if isinstance(module, nn.BatchNorm1d):
-                    module.eval()
-
-    def _make_optimiser(self) -> torch.optim.Optimizer:
-        decayed, free = [], []
-        for name, parameter in self._network.named_parameters():
-            (decayed if parameter.ndim > 1 and name.endswith("weight") else free).append(parameter)
-        groups = [{"params": decayed}, {"params": free, "weight_decay": 0.0}]
-        return torch.optim.AdamW(groups, weight_decay=self.recipe.weight_decay, fused=True)
+    def _held_out_loss(self) -> Tensor:
+        logits, places = self._validate(self.recipe.validation_size // 8)
+        return _cross_entropy(logits, self._labels[places], self._accessory[places]).mean()
 
     def _validate(self, count: int) -> tuple[Tensor, np.ndarray]:
         """Logits for the same draw of held-out examples every time, scored as a stream's are."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..connectors.recording import Recording
 from ..connectors.tables import TableRow
+from ..models.encoding import raw_rows
 from ..models.examples import FACTS, NO_ROW, Examples
 from ..schema.classes import ATTACKS, BENIGN, CLASSES, UNKNOWN
 from ..schema.errors import InputError
@@ -61,7 +62,7 @@ class Collector:
                 raise _unlabelled(run)
             before, latest = latest if window.index == expected else {}, {}
             expected = window.index + 1
-            self._rows.append(np.hstack([window.cyber, window.physical], dtype=np.float32))
+            self._rows.append(raw_rows(window.cyber, window.physical))
             for name in (device.name for device in window.devices):
                 truth = window.truth.get(name)
                 latest[name] = self._add(
@@ -79,7 +80,7 @@ class Collector:
             link = start_s // WINDOW_S, places.get((row.device, start_s - WINDOW_S), NO_ROW)
             names, accessory = (row.capture or table, row.device), row.part not in ("", "target")
             places[row.device, start_s] = self._add(link, names, row.class_name, accessory)
-            self._rows.append(np.hstack([row.cyber, row.physical], dtype=np.float32))
+            self._rows.append(raw_rows(row.cyber, row.physical))
         if not places:
             raise _unlabelled(table)
 

@@ -17,6 +17,13 @@ def train(
         Literal["stream", "paper"],
         Option(help="Histories as a stream shows them, or the paper's split, head and schedule."),
     ] = "stream",
+    architecture: Annotated[
+        Literal["cpsnet", "bigru"], Option(help="Bi-GRU is a lighter trunk under the same head.")
+    ] = "cpsnet",
+    features: Annotated[
+        str,
+        Option(help="all, released, datasense-12, datasense-17, or a file from `cpsnet select`."),
+    ] = "all",
     size: Annotated[
         Literal["tiny", "small", "paper"] | None,
         Option(help="Of the network.", show_default="small, or the paper's under its protocol"),
@@ -38,8 +45,11 @@ def train(
     from msgspec import structs
 
     from ...models.cpsnet import PRESETS
+    from ...models.feature_lists import read_feature_list
+    from ...models.loop import Epoch
     from ...models.recipe import PAPER, Recipe
-    from ...models.training import Epoch, Trainer
+    from ...models.rivals.shapes import shape_of
+    from ...models.training import Trainer
     from ...schema.errors import InputError
     from ..labelled import open_labelled, read_labelled
 
@@ -48,9 +58,12 @@ def train(
     if protocol == "paper" and not test_share:
         raise InputError("the paper's protocol validates on its test side; raise --test-share")
     base = PAPER if protocol == "paper" else Recipe()
+    frame = PRESETS[size or ("paper" if protocol == "paper" else "small")]
+    frame = structs.replace(frame, readout="average" if protocol == "paper" else "newest")
     recipe = structs.replace(
         base,
-        shape=structs.replace(PRESETS[size], readout=base.shape.readout) if size else base.shape,
+        shape=shape_of(architecture, frame),
+        features=read_feature_list(features),
         classes=int(classes),
         epochs=epochs or base.epochs,
         epoch_steps=epoch_steps or base.epoch_steps,

@@ -1,0 +1,60 @@
+"""An evaluation's figures as one table, with a column for each model."""
+
+from collections.abc import Iterator
+
+from rich.box import SIMPLE_HEAD
+from rich.console import Console
+from rich.table import Column, Table
+
+from ..streams.evaluation import Figures, ModelFigures
+
+
+def print_figures(figures: Figures) -> None:
+    title = f"{figures.windows:,} device-windows of {len(figures.runs):,} runs"
+    table = Table(
+        title, *(Column(name, justify="right") for name in figures.models), box=SIMPLE_HEAD
+    )
+    columns = [dict(_lines(model)) for model in figures.models.values()]
+    for name in columns[0]:
+        table.add_row(name, *(column[name] for column in columns))
+    Console(markup=False, highlight=False).print(table)
+
+
+def _lines(model: ModelFigures) -> Iterator[tuple[str, str]]:
+    windows, operations = model.windows, model.operations
+    for classes, scores in windows.by_classes.items():
+        yield f"{classes} classes: accuracy", _text(scores.accuracy, ".4f")
+        macro = scores.precision, scores.recall, scores.f1
+        yield f"{classes} classes: macro precision, recall, F1", _all(*macro)
+        yield f"{classes} classes: macro AUC", _text(scores.auc, ".4f")
+    if families := windows.by_classes.get(8):
+        for family, recall in families.recall_by_class.items():
+            caught = operations.caught_by_family.get(family)
+            yield f"{family}: recall, attacks caught", _all(recall, caught)
+    for length, accuracy in windows.by_history.items():
+        yield (
+            f"history of {length}: attack, benign accuracy",
+            _all(accuracy.attack, accuracy.benign),
+        )
+    for view, accuracy in windows.by_view.items():
+        yield f"{view}: attack, benign accuracy", _all(accuracy.attack, accuracy.benign)
+    errors = windows.calibration.error, windows.calibration.attack_error
+    yield "calibration error: all, attack verdicts", _all(*errors)
+    yield (
+        f"{operations.attacks:,} attacks: caught, named",
+        _all(operations.caught, operations.named),
+    )
+    waits = operations.windows_to_detect, operations.windows_to_clear, operations.windows_to_close
+    yield "median windows to detect, clear, close", _all(*waits, style="g")
+    yield (
+        f"false incidents in {operations.device_days:,.1f} device-days",
+        f"{operations.false_incidents:,}",
+    )
+
+
+def _all(*values: float | None, style: str = ".3f") -> str:
+    return " ".join(_text(value, style) for value in values)
+
+
+def _text(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)

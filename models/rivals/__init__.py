@@ -1,0 +1,1 @@
+"""The papers' other models, and CPSNet's ablations."""
