@@ -14,7 +14,7 @@ from . import pcap, pcapng
 from .frames import FRAME, NO_TIME, DamageError, Frames, count_aside
 
 _HEAD_BYTES = 12
-_FRAMES_PER_CHUNK = 1 << 15
+FRAMES_PER_CHUNK = 1 << 15
 _SMALLEST_RECORD_BYTES = 16
 _MAX_UNTIMED_FRAMES = 64  # that wait for the file's first timestamp
 
@@ -98,7 +98,7 @@ def _scan(source: Source, chunk_bytes: int, on_idle: OnIdle) -> FrameChunks:
             while whole and buffer.holds(wanted):
                 data = buffer.data
                 room = np.empty(
-                    min(len(data) // _SMALLEST_RECORD_BYTES + 1, _FRAMES_PER_CHUNK), FRAME
+                    min(len(data) // _SMALLEST_RECORD_BYTES + 1, FRAMES_PER_CHUNK), FRAME
                 )
                 scanned = layout.scan(data, room)
                 frames_read += len(scanned.table) + scanned.oversized_frames

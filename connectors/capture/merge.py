@@ -14,10 +14,13 @@ import numpy as np
 from ...schema.errors import InputError
 from ...schema.tally import Tally
 from ..files import Source
-from .container import FrameChunks, read_frames
+from .container import FRAMES_PER_CHUNK, FrameChunks, read_frames
 from .frames import Frames
 
-_PEEK_BYTES = 1 << 14
+_PEEK_BYTES, _LEAST_SHARE_BYTES = 1 << 14, 1 << 16
+
+Timed = tuple[Frames, np.ndarray]
+"""Frames, and when each is due."""
 
 
 def first_time_ns(source: Source) -> int | None:
@@ -37,16 +40,16 @@ def merged_frames(sources: Sequence[Source], chunk_bytes: int) -> FrameChunks:
         while files or unopened:
             for file in files:
                 yield from file.refill()
-            files = [file for file in files if len(file.due_ns)]
-            # All that is due before the first of the chunks at hand runs out can go.
-            limiting = min(files, key=lambda file: file.due_ns[-1], default=None)
-            if unopened and (limiting is None or unopened[0][0] < limiting.due_ns[-1]):
+            files = [file for file in files if file.at_hand]
+            # All that is due before the first of the files runs out of frames at hand can go.
+            limiting = min(files, key=lambda file: file.last_due_ns, default=None)
+            if unopened and (limiting is None or unopened[0][0] < limiting.last_due_ns):
                 start_ns, source = unopened.popleft()
                 yield from _interleaved(files, start_ns, len(files))
-                share = max(chunk_bytes // (len(files) + 1), min(chunk_bytes, _PEEK_BYTES))
+                share = max(chunk_bytes // (len(files) + 1), min(chunk_bytes, _LEAST_SHARE_BYTES))
                 files.append(_OpenFile(read_frames(source, share)))
             elif limiting is not None:
-                yield from _interleaved(files, limiting.due_ns[-1], files.index(limiting) + 1)
+                yield from _interleaved(files, limiting.last_due_ns, files.index(limiting) + 1)
     finally:
         for file in files:
             file.chunks.close()
@@ -55,42 +58,57 @@ def merged_frames(sources: Sequence[Source], chunk_bytes: int) -> FrameChunks:
 class _OpenFile:
     def __init__(self, chunks: FrameChunks) -> None:
         self.chunks = chunks
+        self.at_hand: deque[Timed] = deque()
         self._upcoming = _with_due_times(chunks)
-        self._frames = Frames.none(Tally())
-        self.due_ns = np.empty(0, np.int64)
+        self._fault: InputError | None = None
+
+    @property
+    def last_due_ns(self) -> int:
+        return self.at_hand[-1][1][-1]
 
     def refill(self) -> Iterator[Frames]:
-        """Leaves `due_ns` empty only at the end of the file. Yields what was set aside."""
-        while not len(self.due_ns) and (upcoming := next(self._upcoming, None)):
-            self._frames, self.due_ns = upcoming
-            if self._frames.tally.packets:
-                yield Frames.none(self._frames.tally)
+        """Yields what was set aside. With a chunk to spare in each file, no turn is a tiny one."""
+        try:
+            while len(self.at_hand) < 2 and (upcoming := next(self._upcoming, None)):
+                frames, due_ns = upcoming
+                if frames.tally.packets:
+                    yield Frames.none(frames.tally)
+                if len(due_ns):
+                    self.at_hand.append(upcoming)
+        except InputError as fault:
+            self._fault = fault
+        if self._fault and not self.at_hand:
+            raise self._fault
 
-    def take(self, until_ns: int, inclusive: bool) -> tuple[Frames, np.ndarray]:
-        count = np.searchsorted(self.due_ns, until_ns, "right" if inclusive else "left")
-        data, table, _ = self._frames
-        taken = Frames(data, table[:count], Tally()), self.due_ns[:count]
-        self._frames, self.due_ns = Frames(data, table[count:], Tally()), self.due_ns[count:]
+    def take(self, until_ns: int, inclusive: bool) -> list[Timed]:
+        taken = []
+        while self.at_hand and self.at_hand[0][1][0] < until_ns + inclusive:
+            (data, table, tally), due_ns = self.at_hand.popleft()
+            count = due_ns.searchsorted(until_ns + inclusive)
+            taken.append((Frames(data, table[:count], Tally()), due_ns[:count]))
+            if count < len(due_ns):
+                self.at_hand.appendleft((Frames(data, table[count:], tally), due_ns[count:]))
         return taken
 
 
 def _interleaved(files: list[_OpenFile], until_ns: int, inclusive_files: int) -> Iterator[Frames]:
     """What is due before `until_ns`, and in the first `inclusive_files` what is due just then."""
-    taken = [file.take(until_ns, place < inclusive_files) for place, file in enumerate(files)]
-    taken = [(frames, due_ns) for frames, due_ns in taken if len(due_ns)]
-    if len(taken) == 1:
-        yield taken[0][0]
-    elif taken:
-        data, table, tally = Frames.concatenate([frames for frames, _ in taken])
-        order = np.argsort(np.concatenate([due_ns for _, due_ns in taken]), kind="stable")
-        yield Frames(data, table.take(order), tally)
+    by_file = [file.take(until_ns, place < inclusive_files) for place, file in enumerate(files)]
+    taken = [timed for pieces in by_file for timed in pieces]
+    if sum(map(bool, by_file)) <= 1:
+        yield from (frames for frames, _ in taken)
+        return
+    data, table, _ = Frames.concatenate([frames for frames, _ in taken])
+    order = np.argsort(np.concatenate([due_ns for _, due_ns in taken]), kind="stable")
+    for start in range(0, len(order), FRAMES_PER_CHUNK):
+        yield Frames(data, table.take(order[start : start + FRAMES_PER_CHUNK]), Tally())
 
 
-def _with_due_times(chunks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray]]:
+def _with_due_times(chunks: Iterator[Frames]) -> Iterator[Timed]:
     floor_ns = 0
     held: Frames | None = None  # until the time of the frame after it is known
 
-    def due(frames: Frames, next_ns: int) -> tuple[Frames, np.ndarray]:
+    def due(frames: Frames, next_ns: int) -> Timed:
         nonlocal floor_ns
         times = frames.table["time_ns"]
         due_ns = np.maximum.accumulate(np.minimum(times, np.append(times[1:], next_ns)))
