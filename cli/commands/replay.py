@@ -103,6 +103,7 @@ def _replay(
     import signal
 
     from ...connectors.kafka.sender import KafkaSender
+    from ...connectors.kibana.links import run_link
     from ...replay.player import Played, new_run_id, play
     from ...replay.playlist import end_to_end
     from ..console import console, progress_bar
@@ -126,6 +127,8 @@ def _replay(
         except KeyboardInterrupt:
             interrupted = True  # leave the block as usual, so that the run's end is delivered
     print(*_summary(played, site, run, speed, interrupted), sep="\n")
+    if played.span:
+        print("In Kibana:", run_link(settings, run, *played.span))
     if interrupted:
         raise Exit(130)
 
