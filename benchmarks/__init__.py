@@ -1,1 +1,1 @@
-"""Times each part beside its peer. Run all with `make bench`, or some: `python -m benchmarks capture`."""
+"""Times each part beside its peer: `make bench`, or `python -m benchmarks capture` for one."""

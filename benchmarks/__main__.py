@@ -3,7 +3,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-PARTS = ("capture",)
+PARTS = ("capture", "services", "model", "scorer", "commands")
 
 chosen = sys.argv[1:] or PARTS
 if not set(chosen) <= set(PARTS):
