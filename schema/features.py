@@ -111,6 +111,22 @@ CYBER = (
     _added("network_top-conversation_share", "", "share of packets in its busiest conversation"),
     _added("network_top-protocol", "", "its commonest protocol", len(PROTOCOLS)),
     _added("network_top-port-class", "", "its busiest conversation's port class", len(PortClass)),
+    _added("network_heavy-callers_count", "addresses", "clients nearly as busy as its busiest"),
+    _added("network_young-served_count", "conversations", "young conversations as the server"),
+    _added("network_young-callers_count", "addresses", "clients in its young conversations"),
+    _added("network_young-callers_reach", "conversations", "young conversations of such a client"),
+    _added("network_young-callers_arp", "packets", "ARP requests sent by such a client"),
+    _packets("young-served-packets", "packets in young conversations as the server"),
+    _packets("young-requested-packets", "packets in young conversations as the client"),
+    _packets("young-arp", "ARP packets in young conversations"),
+    _packets("young-icmp", "ICMP packets in young conversations"),
+    _packets("young-udp", "UDP packets in young conversations"),
+    _added(
+        "network_young-port-class",
+        "",
+        "its busiest young conversation's port class",
+        len(PortClass),
+    ),
 )
 
 PHYSICAL = (

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.features import CYBER_INDEX
+from ...schema.packets import IP_ICMP, IP_UDP
 from ...schema.protocols import PortClass
 from ...schema.windows import CONVERSATION, Device
 from .accumulate import SERVING
@@ -17,6 +18,7 @@ from .services import PORT_CLASSES
 from .totals import PACKETS
 
 _MOST_REMEMBERED = 1 << 18
+_YOUNG_WINDOWS = 128
 _BUSIEST, _NEWEST = 8, 8  # conversations that a window shows for each device
 # Where a device has many new conversations, as in a flood, only the real ones are remembered.
 _MANY_NEW, _REAL_PACKETS = 64, 4
@@ -70,6 +72,10 @@ class KnownConversations(Struct):
         cyber[device[top], CYBER_INDEX["network_top-conversation_share"]] = share
         cyber[device[top], CYBER_INDEX["network_top-port-class"]] = port_classes[top]
 
+        if len(talks):
+            watched = window - int(self.table[1].min(initial=window))
+            _describe_young(talks, talks["age_windows"] <= min(watched // 2, _YOUNG_WINDOWS), cyber)
+
         shown = rank < _BUSIEST
         others = np.flatnonzero(new & ~shown)
         others = others[np.lexsort((port_classes[others] != PortClass.CONTROL, device[others]))]
@@ -97,6 +103,55 @@ class KnownConversations(Struct):
             worth = np.lexsort((last, last > first))  # those that recurred, then the recent
             self.table = self.table[:, np.sort(worth[-_MOST_REMEMBERED * 3 // 4 :])]
         return ages
+
+
+def _describe_young(talks: np.ndarray, young: np.ndarray, cyber: np.ndarray) -> None:
+    """An attack's conversations are seldom old, so these columns show it without its background.
+
+    `talks` is sorted by device, and then with the busiest first.
+    """
+    device, packets, serving, protocol, peer = (
+        talks[name] for name in ("device", "packets", "serving", "ip_protocol", "peer_device")
+    )
+
+    def column(stem: str) -> np.ndarray:
+        return cyber[:, CYBER_INDEX[f"network_{stem}"]]
+
+    def total(which: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:
+        return np.bincount(device, which * weights, len(cyber))
+
+    def callers(which: np.ndarray) -> np.ndarray:
+        places = np.flatnonzero(which)
+        keys = mix(
+            mix(talks["peer_ip_high"][places], device[places].astype(np.int64)),
+            talks["peer_ip_low"][places],
+        )
+        firsts = places[np.unique(keys, return_index=True)[1]]
+        return np.bincount(device[firsts], minlength=len(cyber))
+
+    served, by_ip = young & serving, protocol != 0
+    busiest = np.zeros(len(cyber), np.int64)
+    np.maximum.at(busiest, device, packets * (serving & by_ip))
+    column("heavy-callers_count")[:] = callers(serving & by_ip & (3 * packets >= busiest[device]))
+    column("young-served_count")[:] = total(served)
+    column("young-callers_count")[:] = callers(served & by_ip)
+    for stem, which in (
+        ("served-packets", served),
+        ("requested-packets", young & ~serving),
+        ("arp", young & ~by_ip),
+        ("icmp", young & (protocol == IP_ICMP)),
+        ("udp", young & (protocol == IP_UDP)),
+    ):
+        column(f"young-{stem}_count")[:] = total(which, packets)
+    known = served & (peer >= 0)
+    for stem, of_peer in (
+        ("reach", total(young & ~serving)),
+        ("arp", column("arp-requests_src_count")),
+    ):
+        np.maximum.at(column(f"young-callers_{stem}"), device[known], of_peer[peer[known]])
+    places = np.flatnonzero(young & by_ip)
+    top = places[_ranks(device[places]) == 0]
+    column("young-port-class")[device[top]] = PORT_CLASSES[talks["port"][top]]
 
 
 def _ranks(sorted_groups: np.ndarray) -> np.ndarray:

@@ -94,3 +94,16 @@ def test_values_come_from_the_main_topic_and_counts_from_all():
     }  # fmt: skip
     assert {name: feature(window, "oven", name) for name in expected} == pytest.approx(expected)
     assert window.sensor_names == [("oven/door", ""), ("oven/temp", "")]
+
+
+def test_young_conversations_are_counted_apart_from_their_background():
+    packets = in_order(
+        frames(np.arange(0, 100, 0.5), HMI, PLC),
+        frames(np.arange(80, 100, 2), host(9), PLC, dst_port=22),
+    )
+    *_, last = run(packets)[0]
+    expected = {
+        "young-served-packets_count": 5, "young-callers_count": 1, "new-served_count": 0,
+        "young-port-class": PortClass.SHELL, "heavy-callers_count": 1,
+    }  # fmt: skip
+    assert {name: feature(last, PLC[0], name) for name in expected} == expected
