@@ -12,7 +12,7 @@ from msgspec import Meta, MsgspecError, Struct, json
 
 from ..schema.errors import InputError
 from .cpsnet import PRESETS, CpsnetShape
-from .encoding import Columns, choose_columns, encode_rows, raw_rows
+from .encoding import Columns, Scaling, choose_columns, raw_rows
 from .labels import LABEL_SETS
 from .network import Network
 from .rivals.shapes import AblationShape, EncoderShape
@@ -66,9 +66,13 @@ class Bundle:
             digest.update(tensor.cpu().numpy().tobytes())
         return f"{card.shape.__struct_config__.tag}-{len(self.classes)}-{digest.hexdigest()[:10]}"
 
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling(self.card.columns)
+
     def encode(self, cyber: np.ndarray, physical: np.ndarray) -> np.ndarray:
         """A window's vectors as the rows that a history stores: float32 (rows, width)."""
-        return encode_rows(self.card.columns, raw_rows(cyber, physical))
+        return self._scaling.encode(raw_rows(cyber, physical))
 
     def save(self, path: Path) -> None:
         write_tensors(path, self.network.state_dict(), "card", json.encode(self.card))

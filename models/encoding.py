@@ -20,6 +20,7 @@ CATALOGUE = (*CYBER, *PHYSICAL)
 MODEL_FEATURES = tuple(feature.name for feature in CATALOGUE if feature.for_models)
 _PLACES = {feature.name: place for place, feature in enumerate(CATALOGUE)}
 
+_CHUNK = 2048
 _LIMIT = 12.0  # deviations; keeps one absurd value from drowning the rest of its history
 _LEAST_SCALE = 0.25  # so that a feature that hardly varied in training is not magnified
 
@@ -71,15 +72,29 @@ def fit_columns(rows: np.ndarray, names: Iterable[str] = MODEL_FEATURES) -> Colu
     return tuple(fitted)
 
 
+class Scaling:
+    """Columns as arrays, for encoding one window after another."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.places = np.array([column.place for column in columns])
+        self.centre, self.scale, self.categories = np.array(
+            [(column.centre, column.scale, column.categories) for column in columns], np.float32
+        ).T.copy()
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """Raw rows (rows, CATALOGUE) to float32 (rows, columns)."""
+        chosen = rows.take(self.places, 1)
+        quantities = ((_signed_log(chosen) - self.centre) / self.scale).clip(-_LIMIT, _LIMIT)
+        codes = np.where((chosen >= 0) & (chosen < self.categories), chosen, np.nan)
+        return np.where(self.categories > 0, codes, quantities).astype(np.float32, copy=False)
+
+
 def encode_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
-    """Raw rows (rows, CATALOGUE) to float32 (rows, columns)."""
-    chosen = rows[:, [column.place for column in columns]]
-    centre, scale, categories = np.array(
-        [(column.centre, column.scale, column.categories) for column in columns], rows.dtype
-    ).T
-    quantities = ((_signed_log(chosen) - centre) / scale).clip(-_LIMIT, _LIMIT)
-    codes = np.where((chosen >= 0) & (chosen < categories), chosen, np.nan)
-    return np.ascontiguousarray(np.where(categories > 0, codes, quantities), np.float32)
+    """For any number of rows, with little memory besides the result."""
+    scaling, encoded = Scaling(columns), np.empty((len(rows), len(columns)), np.float32)
+    for start in range(0, len(rows), _CHUNK):
+        encoded[start : start + _CHUNK] = scaling.encode(rows[start : start + _CHUNK])
+    return encoded
 
 
 def _signed_log(values: np.ndarray) -> np.ndarray:

@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from ..schema.errors import InputError
 from ..schema.limits import HISTORY_WINDOWS
+from .augmentation import views_of
 from .bundle import Card
 from .encoding import encode_rows
 from .examples import Examples, Histories
 from .labels import LABEL_SETS
 from .metrics import Judged, Reliability, Scores
-from .sampling import StreamSampler, views_of
+from .sampling import StreamSampler
 
 HISTORY_LENGTHS = (1, 2, 4, 8, 32, HISTORY_WINDOWS)
 _CHUNK = 1024

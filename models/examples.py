@@ -56,12 +56,12 @@ class Histories:
         self.previous = np.append(previous, NO_ROW)
 
     def gather(
-        self, newest: np.ndarray, longest: np.ndarray | int = HISTORY_WINDOWS
+        self, newest: np.ndarray, longest: int = HISTORY_WINDOWS
     ) -> tuple[np.ndarray, np.ndarray]:
         """Histories (batch, HISTORY_WINDOWS, columns) that end in these rows, and their lengths."""
         places = np.empty((HISTORY_WINDOWS, len(newest)), np.int64)
         places[-1] = newest
         for step in range(HISTORY_WINDOWS - 1, 0, -1):
             places[step - 1] = self.previous[places[step]]
-        places = np.where(np.arange(HISTORY_WINDOWS, 0, -1)[:, None] > longest, NO_ROW, places)
+        places[:-longest] = NO_ROW
         return self.rows.take(places.T, 0), np.count_nonzero(places != NO_ROW, 0)

@@ -1,18 +1,16 @@
-"""Training batches: the examples that teach most, seen as any kind of site would show them."""
+"""Training batches: the examples that teach most."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ..schema.limits import HISTORY_WINDOWS
-from .encoding import CATALOGUE, Columns
+from .augmentation import Augmenter, views_of  # noqa: F401
+from .encoding import Columns
 from .examples import NO_ROW, Histories
 
 BENIGN_SHARE, ACCESSORY_SHARE = 0.5, 0.04
-SHORTENED_SHARE = 0.3
 
-_IMPLIED = ("network_present", "log_present", "log_top-type")  # by a table's other columns
-_ONSET_WEIGHT = 2.0
 _LOOK_BACK = (1, 3, 11)
 
 
@@ -20,26 +18,6 @@ class Batch(NamedTuple):
     places: np.ndarray
     histories: np.ndarray
     used: np.ndarray
-
-
-class View(NamedTuple):
-    """A way in which a site lacks some features."""
-
-    share: float  # of training histories
-    absent: np.ndarray  # (columns,), bool
-    lasting: bool = True  # False: it may begin or end within a history
-
-
-def views_of(columns: Columns) -> dict[str, View]:
-    cyber = np.array([column.modality == "cyber" for column in columns])
-    added = np.array([not (CATALOGUE[c.place].released or c.name in _IMPLIED) for c in columns])
-    macs = np.array([column.name.startswith("network_macs_") for column in columns])
-    return {
-        "table": View(0.25, added),
-        "no MACs": View(0.05, macs),
-        "no readings": View(0.12, ~cyber, lasting=False),
-        "no packets": View(0.02, cyber, lasting=False),
-    }
 
 
 class Sampler:
@@ -75,20 +53,20 @@ class Sampler:
 
 
 class StreamSampler(Sampler):
-    """Favours rare classes, onsets and eventful benign rows; shortens histories, hides features."""
+    """Favours rare classes, the first windows of attacks, and eventful benign rows."""
 
     def __init__(
         self, histories: Histories, places: np.ndarray, facts: np.ndarray, columns: Columns
     ) -> None:
         super().__init__(histories, places)
-        self._views = views_of(columns).values()
+        self._augmenter = Augmenter(columns)
         labels, accessory = facts["label"][places], facts["accessory"][places]
         benign, target = labels == 0, (labels > 0) & ~accessory
-        before = facts["previous"][places]
-        onset = (before == NO_ROW) | (facts["label"][before] != labels)
-        rarity = np.bincount(labels[target], minlength=labels.max() + 1).clip(1)[labels] ** -0.75
+        self._ages = np.zeros(len(facts), np.int64)
+        self._ages[places[target]] = _ages(facts, places[target])
         weights = np.where(benign, self._eventfulness(columns), 1.0)
-        weights[target] = (rarity * np.where(onset, _ONSET_WEIGHT, 1))[target]
+        weights[target] = self._ages[places[target]] ** -0.5  # or one long run is all of its class
+        weights[target] *= np.bincount(labels[target], weights[target])[labels[target]] ** -0.75
         for group, share in (
             (benign, BENIGN_SHARE),
             (accessory, ACCESSORY_SHARE),
@@ -99,17 +77,8 @@ class StreamSampler(Sampler):
 
     def draw(self, count: int, rng: np.random.Generator) -> Batch:
         places = self._pick(count, rng)
-        shortened = (HISTORY_WINDOWS ** rng.random(count)).astype(int)
-        longest = np.where(rng.random(count) < SHORTENED_SHARE, shortened, HISTORY_WINDOWS)
-        histories, used = self.histories.gather(places, longest)
-        for view in self._views:
-            for member in np.flatnonzero(rng.random(count) < view.share):
-                change = -int(HISTORY_WINDOWS ** rng.random())
-                spans = (slice(None), slice(change, None), slice(change))
-                histories[member, spans[0 if view.lasting else rng.integers(3)], view.absent] = (
-                    np.nan
-                )
-        return Batch(places, histories, used)
+        histories, used = self.histories.gather(places)
+        return Batch(places, *self._augmenter.vary(histories, used, self._ages[places], rng))
 
     def _eventfulness(self, columns: Columns) -> np.ndarray:
         """Most benign rows repeat the ones before them, and teach nothing after the first few."""
@@ -125,3 +94,14 @@ class StreamSampler(Sampler):
             distances.append(distance)
         distance = np.concatenate(distances).astype(np.float64)
         return distance + (distance.mean() / 3 or 1)
+
+
+def _ages(facts: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """How many windows in a row, up to a history's length, have had each row's label."""
+    ages, going, earlier = np.zeros(len(places), np.int64), np.arange(len(places)), places
+    for _ in range(HISTORY_WINDOWS):
+        ages[going] += 1
+        earlier = facts["previous"][earlier]
+        same = (earlier != NO_ROW) & (facts["label"][earlier] == facts["label"][places[going]])
+        going, earlier = going[same], earlier[same]
+    return ages

@@ -26,6 +26,8 @@ from .sampling import Sampler, StreamSampler
 from .splits import Split
 
 AUXILIARY_WEIGHT = 0.3
+ATTACK_ODDS = 1 / 19
+_SCALING_ROWS = 200_000
 _VALIDATION_BATCH = 256
 
 
@@ -45,10 +47,19 @@ def _cross_entropy(logits: Tensor, labels: Tensor, accessory: Tensor) -> Tensor:
     return -torch.where(accessory, named.logaddexp(log_p[:, 0]), named)
 
 
-def fit_calibration(logits: Tensor, labels: Tensor, weights: Tensor) -> Calibration:
-    """The temperature and benign bias of least weighted cross-entropy."""
+def fit_calibration(
+    logits: Tensor, labels: Tensor, weights: Tensor, attack_odds: float = ATTACK_ODDS
+) -> Calibration:
+    """The temperature and benign bias of least weighted cross-entropy.
+
+    Datasets are crowded with attacks as no plant is, so these get at most `attack_odds` of the
+    benign examples' weight.
+    """
     if len(labels[weights > 0].clamp(max=1).unique()) < 2:
         return Calibration()  # with only benign rows, or only attacks, no bias would be too large
+    attack = labels > 0
+    odds = weights[attack].sum() / weights[~attack].sum()
+    weights = torch.where(attack, weights * (attack_odds / odds).clamp(max=1), weights)
     free = torch.zeros(2, dtype=torch.float64, requires_grad=True)
     benign = torch.arange(logits.shape[1]) == 0
     optimiser = torch.optim.LBFGS([free], max_iter=50, line_search_fn="strong_wolfe")
@@ -66,13 +77,17 @@ def fit_calibration(logits: Tensor, labels: Tensor, weights: Tensor) -> Calibrat
     return Calibration(math.exp(free[0].item()), free[1].item())
 
 
+def _thinned(places: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(places)[:_SCALING_ROWS]
+
+
 class Trainer(Loop):
     def __init__(self, split: Split, recipe: Recipe) -> None:
         self.recipe, self._split, facts = recipe, split, split.examples.facts
         split.require_both_kinds()
         if not len(split.validation):
             raise InputError("too little is left to validate on; add more runs, or longer ones")
-        columns = fit_columns(split.examples.rows[split.train], recipe.features)
+        columns = fit_columns(split.examples.rows[_thinned(split.train)], recipe.features)
         if not columns:
             raise InputError("the training runs hold none of the chosen features")
         self._card = Card(shape=recipe.shape, columns=columns, classes=LABEL_SETS[recipe.classes])
@@ -139,7 +154,8 @@ class Trainer(Loop):
         logits, places = self._validate(self.recipe.validation_size)
         # These weights restore the held-out runs' own mix of classes.
         weights = torch.from_numpy(1 / self._validation.chance(places)) * ~self._accessory[places]
-        return fit_calibration(logits, self._labels[places], weights)
+        odds = ATTACK_ODDS if self.recipe.protocol == "stream" else math.inf
+        return fit_calibration(logits, self._labels[places], weights, odds)
 
     def _fingerprint(self) -> str:
         digest = hashlib.sha256(json.encode((self.recipe, self._card)))

@@ -78,8 +78,8 @@ class Collector:
         for row in filter(lambda row: row.class_name, rows):
             start_s = row.start_ns // SECOND_NS
             link = start_s // WINDOW_S, places.get((row.device, start_s - WINDOW_S), NO_ROW)
-            names, accessory = (row.capture or table, row.device), row.part not in ("", "target")
-            places[row.device, start_s] = self._add(link, names, row.class_name, accessory)
+            names = row.capture or table, row.device
+            places[row.device, start_s] = self._add(link, names, row.class_name)
             self._rows.append(raw_rows(row.cyber, row.physical))
         if not places:
             raise _unlabelled(table)

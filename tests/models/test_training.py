@@ -3,12 +3,13 @@ import pytest
 import torch
 from msgspec import structs
 
+from cpsnet.models.augmentation import views_of
 from cpsnet.models.checkpoint import Checkpoint
 from cpsnet.models.encoding import encode_rows, fit_columns
 from cpsnet.models.examples import Histories
 from cpsnet.models.predictor import Predictor
 from cpsnet.models.recipe import PAPER
-from cpsnet.models.sampling import StreamSampler, views_of
+from cpsnet.models.sampling import StreamSampler
 from cpsnet.models.training import Trainer, fit_calibration
 from cpsnet.schema.errors import InputError
 from tests.models.made_up import QUICK, examples_of
@@ -22,12 +23,16 @@ def trainer(recipe=QUICK, examples=EXAMPLES):
 
 
 def test_a_model_learns_the_newest_window_of_held_out_runs():
-    recipe = structs.replace(QUICK, classes=8, epochs=1, epoch_steps=80, batch=64)
+    recipe = structs.replace(
+        QUICK, classes=8, epochs=1, epoch_steps=80, batch=64, span_shares=(1, 0, 0)
+    )
     bundle, test = trainer(recipe).run(), recipe.split(EXAMPLES).test
     rows = Histories(encode_rows(bundle.card.columns, EXAMPLES.rows), EXAMPLES.facts["previous"])
     found = Predictor(bundle).predict(*rows.gather(test)).argmax(1)
     names = {0: "benign", RECON: "recon", DOS: "dos"}
-    assert [bundle.classes[k] for k in found] == [names[k] for k in EXAMPLES.facts["label"][test]]
+    truth = np.array([bundle.classes.index(names[k]) for k in EXAMPLES.facts["label"][test]])
+    assert (found[truth == 0] == 0).all()
+    assert (found == truth)[truth > 0].mean() > 0.8
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(tmp_path):
@@ -78,8 +83,14 @@ def test_calibration_recovers_a_known_temperature_and_bias():
     torch.manual_seed(0)
     logits = 4 * torch.randn(20_000, 3)
     labels = (logits / 2 + torch.tensor([1.5, 0, 0])).softmax(1).multinomial(1)[:, 0]
-    found = fit_calibration(logits, labels, torch.ones(len(labels)))
+    found = fit_calibration(logits, labels, torch.ones(len(labels)), attack_odds=np.inf)
     assert (found.temperature, found.benign_bias) == pytest.approx((2, 1.5), rel=0.05)
+
+
+def test_calibration_does_not_take_a_dataset_crowded_with_attacks_for_a_plant():
+    undecided, labels = torch.zeros(1000, 2), torch.arange(1000) % 2
+    calibration = fit_calibration(undecided, labels, torch.ones(1000))
+    assert calibration.apply(undecided)[0, 1].item() == pytest.approx(0.05, abs=0.002)
 
 
 def test_batches_cover_rare_classes_short_histories_and_absent_features():

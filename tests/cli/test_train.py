@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from cpsnet.cli.main import build_app
+from cpsnet.models.bundle import load_bundle
+from cpsnet.replay.testbed import simulate_corpus
+from cpsnet.schema.classes import FAMILIES
+from cpsnet.schema.errors import InputError
+
+
+def cpsnet(*arguments):
+    return CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    list(simulate_corpus(folder, seed=3, plants=5, minutes=3))
+    return folder
+
+
+def test_a_trained_model_is_judged_on_runs_that_it_never_saw(corpus, tmp_path):
+    model, out = tmp_path / "new" / "model.safetensors", tmp_path / "figures"
+    quickly = "--size", "tiny", "--epochs", 1, "--epoch-steps", 5
+    cpsnet("train", corpus, "--out", model, "--classes", 8, *quickly)
+    assert list(model.parent.iterdir()) == [model]
+    bundle = load_bundle(model)
+    assert bundle.classes == FAMILIES
+
+    printed = cpsnet("evaluate", corpus, "--model", model, "--out", out).output
+    figures = json.loads((out / "figures.json").read_text())
+    assert len(figures["runs"]) == 1
+    assert figures["runs"][0] not in bundle.card.provenance["runs"]
+    assert [each["version"] for each in figures["models"].values()] == [
+        bundle.version,
+        "random-forest",
+    ]
+    for each in figures["models"].values():
+        assert f"{each['windows']['by_classes']['8']['accuracy']:.4f}" in printed
+        assert each["operations"]["attacks"] > 0
+    plots = {path.stem for path in out.glob("*.png")}
+    assert plots == {"confusion-8", "embedding", "calibration"}
+
+
+def test_an_input_is_never_taken_for_the_bundle_to_write(corpus):
+    with pytest.raises(InputError, match=r"ending in \.safetensors"):
+        cpsnet("train", corpus, "--out", next(corpus.rglob("*.pcap")))
+
+
+def test_an_unlabelled_capture_is_refused(corpus, tmp_path):
+    (capture := tmp_path / "plant.pcap").write_bytes(next(corpus.rglob("*.pcap")).read_bytes())
+    with pytest.raises(InputError, match=r"plant\.pcap has no labels"):
+        cpsnet("train", capture, "--out", tmp_path / "model.safetensors")
