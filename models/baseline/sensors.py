@@ -198,5 +198,7 @@ class SensorBaseline(Struct, eq=False):
             sensor = self.state[slot]
             watched = int(sensor["last_heard"] - sensor["first_heard"])
             gaps = watched / int(sensor["reports"] - 1), 1.0, float(sensor["longest_gap"])
-            oddities.append(Oddity("silent", slot, int(sensor["owner"]), int(silence[slot]), *gaps))
+            oddities.append(
+                Oddity("silent", slot, int(sensor["owner"]), float(silence[slot]), *gaps)
+            )
         return oddities

@@ -88,11 +88,12 @@ class Scene:
             self._forgers.setdefault(suspect.device, []).append(suspect.source)
             self._victims.setdefault(suspect.source, []).append(suspect.device)
 
-    def role(self, row: int, reading: TrafficReading, usual_packets: float) -> Role:
+    def role(self, row: int, reading: TrafficReading, usual_packets: float | None) -> Role:
         seen, moved = reading.seen[row], reading.moved[row]
         calling, called = moved[_CALLING].max(), moved[_CALLED].max()
         side = bool(calling > called) if max(calling, called) >= 1 else None
-        excess = float(seen[PACKETS]) - usual_packets if moved[PACKETS] >= 1 else 0
+        swollen = usual_packets is None or moved[: RECEIVED + 1].max() >= 1
+        excess = float(seen[PACKETS]) - (usual_packets or 0) if swollen else 0
         culprits = self._culprits(row, side, excess, moved[_NEW].max() >= 1)
         talks = self._window.conversations[culprits]
         if side is not None:
@@ -121,7 +122,10 @@ class Scene:
         packets = float(talks["packets"][self._strange & (talks["device"] == row)].sum())
         name, meaning = "network_new-client-control_count", "control packets with a new client"
         return Clue(
-            1, Evidence(self._window.devices[row].name, name, meaning, "packets", packets, 0, 0, 0)
+            1,
+            Evidence(
+                self._window.devices[row].name, name, meaning, "packets", packets, 0.0, 0.0, 0.0
+            ),
         )
 
     def _culprits(self, row: int, acting: bool | None, excess: float, crowded: bool) -> np.ndarray:

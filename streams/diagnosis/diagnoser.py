@@ -46,7 +46,14 @@ class _State(Struct, eq=False):
 class _Due(NamedTuple):
     output: JoinOutput
     place: slice = slice(0)  # in its batch
+    scored: np.ndarray = np.empty(0, bool)  # by row
     used: np.ndarray = np.empty(0, np.int64)
+
+    def probabilities(self, batch: np.ndarray) -> np.ndarray:
+        by_row = np.zeros((len(self.scored), batch.shape[1]), np.float32)
+        by_row[:, 0] = 1
+        by_row[self.scored] = batch[self.place]
+        return by_row
 
 
 class Diagnoser:
@@ -108,9 +115,12 @@ class Diagnoser:
         state.next_sequence = output.sequence + 1
         state.highest_index = output.index if newest else state.highest_index
         slots, used = self._histories.push(output, self._encode(output))
-        return _Due(output, batch.add(self._histories.view, slots, used), used)
+        # A device that did nothing cannot be given an attack, so the model need not see it.
+        active = (output.cyber > 0).any(1) | (output.physical > 0).any(1)
+        place = batch.add(self._histories.view, slots[active], used[active])
+        return _Due(output, place, active, used)
 
-    def _conclude(self, due: _Due, probabilities: np.ndarray) -> list[Document]:
+    def _conclude(self, due: _Due, batch: np.ndarray) -> list[Document]:
         state, window = self._state, due.output
         author = Author(state.site, state.run, self._predictor.bundle.version)
         judge, watchman, casebook = state.judge, state.watchman, state.casebook
@@ -129,7 +139,7 @@ class Diagnoser:
         notices = watchman.watch_feeds(window, judge.sensors)
         judgement = judge.judge(
             window,
-            probabilities[due.place],
+            due.probabilities(batch),
             self._predictor.bundle.classes,
             self.settings,
             casebook.held,

@@ -90,7 +90,7 @@ class Batch:
     def add(self, histories: np.ndarray, slots: np.ndarray, used: np.ndarray) -> slice:
         """Returns where the probabilities for `histories[slots]` will be."""
         start, self._added = self._added, self._added + len(slots)
-        if len(slots) >= max(_BATCH_HISTORIES, 0.9 * len(histories)):
+        if len(slots) >= max(_BATCH_HISTORIES, 0.7 * len(histories)):
             self._flush()
             lengths = np.ones(len(histories), np.int64)
             lengths[slots] = used

@@ -106,7 +106,7 @@ class Judge(Struct, eq=False):
                     finding = _anomaly(signs)
                 finding.device = window.devices[row]
                 finding.clues = self._clues(finding.device.name, slots[row], reading, row)
-                usual = float(self.traffic.mean[slots[row], PACKETS])
+                usual, _, _ = self.traffic.usual(slots[row], PACKETS)
                 finding.role = scene.role(row, reading, usual)
                 if signs.intruded:
                     finding.clues.append(scene.intrusion(row))
@@ -197,7 +197,7 @@ def _attack(probabilities: np.ndarray, classes: tuple[str, ...], signs: _Signs) 
         families[family],
         max(signs.weight, _weight_of_belief(1 - float(totals[0]), signs.moved)),
         label=label if label in CLASSES else None,
-        confidence=min(float(totals[family]), 1),
+        confidence=min(float(totals[family]), 1.0),
     )
 
 

@@ -38,7 +38,7 @@ class Watchman(Struct):
         findings = []
         if self.jumps(window) and self.from_packets and self.index is not None:
             jump_s = float((window.index - self.index - 1) * WINDOW_S)
-            clue = Clue(1, Evidence("", "clock", "jump in time", "s", jump_s, 0, 0, 0))
+            clue = Clue(1, Evidence("", "clock", "jump in time", "s", jump_s, 0.0, 0.0, 0.0))
             since_ns = min(self.index + 1, window.index) * WINDOW_NS
             findings.append(Finding("feed", Cause.GAP, 1, clues=[clue], since_ns=since_ns))
         self.windows, self.index = self.windows + 1, window.index
