@@ -46,6 +46,9 @@ def compile_kernels() -> None:
 
 
 def _batches(chunks: FrameChunks) -> Generator[PacketBatch, None, None]:
+    # Once glibc has freed a block this large, it keeps freed chunks for reuse. Otherwise it hands
+    # each back to the kernel, and faulting them in again takes longer than decoding them.
+    np.empty(16 * CHUNK_BYTES, np.uint8)
     mqtt = PublishReader()
     with closing(chunks):
         for frames in chunks:
