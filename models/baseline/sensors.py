@@ -93,15 +93,32 @@ class SensorBaseline(Struct, eq=False):
     def has_any(self, owners: np.ndarray) -> np.ndarray:
         return np.isin(owners, self.state["owner"][self.state["reports"] > 0])
 
+    def pause(self) -> None:
+        """Readings cannot be heard, so the silence so far was not the sensors' doing."""
+        self.state["first_heard"] += self.now - self.state["last_heard"]
+        self.state["last_heard"] = self.now
+
+    def accept(self, owners: np.ndarray) -> None:
+        """What these devices' sensors are doing now joins what they usually do."""
+        state, theirs = self.state, np.isin(self.state["owner"], owners)
+        for name, widen, now in (
+            ("low", np.minimum, state["latest"]),
+            ("high", np.maximum, state["latest"]),
+            ("longest_still", np.maximum, state["still"]),
+            ("longest_gap", np.maximum, self.now - state["last_heard"]),
+        ):
+            state[name][theirs] = widen(state[name], now)[theirs]
+
     def forget(self, owners: np.ndarray) -> None:
-        """These devices' sensors are learned anew."""
         self.state[np.isin(self.state["owner"], owners)] = 0
 
     def _hear(self, state: np.ndarray, free: np.ndarray) -> None:
         first = state["reports"] == 0
         state["first_heard"][first] = self.now
         gaps = np.where(first | ~free, 0, self.now - state["last_heard"])
-        state["longest_gap"] = np.maximum(state["longest_gap"], gaps)
+        # One reboot does not undo a rhythm that is well known.
+        believed = np.where(state["reports"] > _MEAN_SPAN, 2 * state["longest_gap"] + 1, gaps)
+        state["longest_gap"] = np.maximum(state["longest_gap"], np.minimum(gaps, believed))
         state["last_heard"] = self.now
         state["reports"] += 1
 
@@ -120,6 +137,7 @@ class SensorBaseline(Struct, eq=False):
         # Zero is where a machine that has been switched off rests.
         frozen = still & lively & (value != 0)
         frozen &= stillness >= np.maximum(_LEAST_STILL, 5 * state["longest_still"])
+        frozen &= state["longest_still"] < _LEAST_STILL
         steady = lively & (state["turns"] >= 0.4 * state["changes"])
         steady &= high - low < 0.5 * np.abs(state["mean"])
         steady &= sensors["messages"] < 2 * state["rate"] + 1

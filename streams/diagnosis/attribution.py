@@ -1,5 +1,6 @@
 """Who is behind a device's unusual traffic, from the conversations that its window lists."""
 
+from functools import cached_property
 from ipaddress import ip_address
 
 import numpy as np
@@ -52,23 +53,6 @@ def is_errand(conversations: np.ndarray) -> np.ndarray:
 def listed_senders(window: Window) -> np.ndarray:
     listed = np.empty(0, LISTED) if window.listed is None else window.listed
     return listed[listed["column"] == _SENDERS]
-
-
-def unheard_senders(
-    window: Window, row: int, slots: np.ndarray, talkers: TalkerBaseline
-) -> list[tuple[Device, float]]:
-    """For a table's row: the few private addresses that are new to the device, if only few are."""
-    senders = listed_senders(window)
-    senders = senders[senders["device"] == row]
-    ips = [
-        ip_text(*words)
-        for words in senders[talkers.unheard(senders, slots)][["high", "low"]].tolist()
-    ]
-    ips = [ip for ip in ips if ip and ip_address(ip).is_private and ip != window.devices[row].ip]
-    if not 0 < len(ips) <= _FEW:
-        return []
-    named = {device.ip: device for device in window.devices}
-    return [(named.get(ip) or Device(ip, "ip", ip=ip), 1 / len(ips)) for ip in ips]
 
 
 class Scene:
@@ -127,6 +111,26 @@ class Scene:
                 self._window.devices[row].name, name, meaning, "packets", packets, 0.0, 0.0, 0.0
             ),
         )
+
+    def unheard_senders(
+        self, row: int, slots: np.ndarray, talkers: TalkerBaseline
+    ) -> list[tuple[Device, float]]:
+        """For a table's row: the private addresses that are new to the device, if they are few."""
+        senders = self._senders[slice(*np.searchsorted(self._senders["device"], (row, row + 1)))]
+        unheard = senders[talkers.unheard(senders, slots)]
+        ips = {ip_text(*words) for words in unheard[["high", "low"]].tolist()}
+        ips = sorted(ips - {"", self._window.devices[row].ip})
+        if not 0 < len(ips := [ip for ip in ips if ip_address(ip).is_private]) <= _FEW:
+            return []
+        return [(self._by_ip.get(ip) or Device(ip, "ip", ip=ip), 1 / len(ips)) for ip in ips]
+
+    @cached_property
+    def _senders(self) -> np.ndarray:
+        return np.sort(listed_senders(self._window), order="device")
+
+    @cached_property
+    def _by_ip(self) -> dict[str, Device]:
+        return {device.ip: device for device in self._window.devices}
 
     def _culprits(self, row: int, acting: bool | None, excess: float, crowded: bool) -> np.ndarray:
         """The conversations that explain it: strangers, the heavy ones, or else the new ones.

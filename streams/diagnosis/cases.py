@@ -111,9 +111,12 @@ class Case(Struct):
 
     def add(self, event: Event, tick: int, start_ns: int) -> None:
         findings = event.findings
-        recent = {link: at for link, at in self.links.items() if self.windows - at < _LINK_WINDOWS}
-        self.links = recent | dict.fromkeys(event.links, self.windows)
-        self.windows += tick != self.last_tick
+        if tick != self.last_tick:
+            self.windows += 1
+            self.links = {
+                k: at for k, at in self.links.items() if self.windows - at <= _LINK_WINDOWS
+            }
+        self.links.update(dict.fromkeys(event.links, self.windows))
         self.last_tick, self.end_ns = tick, start_ns + WINDOW_NS
         if tick != self.attack_tick and any(each.kind == "attack" for each in findings):
             self.attack_tick, self.attack_windows = tick, self.attack_windows + 1

@@ -21,7 +21,7 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Evidence
 from ...schema.limits import MAX_DEVICES, WINDOW_S
 from ...schema.windows import Window
-from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders, unheard_senders
+from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders
 from .findings import Cause, Clue, Finding
 from .sensing import sensor_findings
 
@@ -111,7 +111,7 @@ class Judge(Struct, eq=False):
                 if signs.intruded:
                     finding.clues.append(scene.intrusion(row))
                 if not len(talks) and self.traffic.learned[slots[row], PACKETS] >= warm_up:
-                    finding.role.peers = unheard_senders(window, row, slots, self.talkers)
+                    finding.role.peers = scene.unheard_senders(row, slots, self.talkers)
                 findings[row] = finding
 
         if hearing:
@@ -119,6 +119,8 @@ class Judge(Struct, eq=False):
             for row, odd in sensor_findings(self.sensors, window, slots, self._mask(held), trust):
                 if findings.setdefault(row, odd) is not odd:
                     findings[row].clues += odd.clues
+        else:
+            self.sensors.pause()
 
         verdicts = np.where(self._unobserved(window, slots), NO_DATA, BENIGN)
         confidences = np.where(verdicts == NO_DATA, np.nan, probabilities[:, 0].astype(float))
@@ -153,7 +155,7 @@ class Judge(Struct, eq=False):
         """What these devices have been doing is their new normal."""
         accepted = self._mask(names)
         self.traffic.accept(np.flatnonzero(accepted))
-        self.sensors.forget(np.flatnonzero(accepted))
+        self.sensors.accept(np.flatnonzero(accepted))
         talks = window.conversations[judgement.strange]
         self.talkers.accept(talks[accepted[judgement.slots[talks["device"]]]], judgement.slots)
 

@@ -12,11 +12,13 @@ from .attribution import is_errand
 from .findings import Cause, Clue, Finding
 
 _PUBLISHES = CYBER_INDEX["network_mqtt-publishes_count"]
+_SENT = CYBER_INDEX["network_packets_src_count"]
 _LONGEST_QUIET = 360  # windows, where no sensor's rhythm is known
 _LONGEST_UNHEARD = 36  # the same, counting those with publishes on the wire
 _DISCOVERY_WINDOWS = 30
 _SETTLED_WINDOWS = 8_640  # by then, even a device that seldom speaks has been met
 _MOST_NEWCOMERS = 1_000
+_MOST_ERRANDS = 100  # packets in a window
 
 
 class Watchman(Struct):
@@ -72,7 +74,9 @@ class Watchman(Struct):
                 self.lurkers[device.name] = None
         if self.lurkers:
             talks = window.conversations
-            for row in np.unique(talks["device"][~talks["serving"] & ~is_errand(talks)]).tolist():
+            busy = window.cyber[:, _SENT] > _MOST_ERRANDS
+            busy[talks["device"][~talks["serving"] & ~is_errand(talks)]] = True
+            for row in np.flatnonzero(busy).tolist():
                 if (device := window.devices[row]).name in self.lurkers:
                     del self.lurkers[device.name]
                     findings.append(Finding("new_device", Cause.NEW_DEVICE, 1, device))

@@ -52,6 +52,11 @@ def test_a_dead_filebeat_is_a_feed_incident_and_not_a_silent_sensor(packets):
     assert result.incidents[0]["event"]["start"] == date(400)
 
 
+def test_each_outage_is_noticed_as_quickly_as_the_first():
+    result = outcome(site(400, lambda n: n % 100 < 80, lambda n: 1))
+    assert [each["cpsnet"]["windows"] for each in result.incidents] == [14] * 4
+
+
 def test_sensors_that_stop_publishing_are_not_blamed_on_filebeat():
     assert outcome(site(100, lambda n: n < 40, lambda n: n < 40)).causes == ["silent"]
 

@@ -59,4 +59,8 @@ def test_real_attack_rows_raise_incidents_of_their_family_and_no_false_one(publi
     ]
     assert sum(bool(found) for _, found in families) >= 16
     assert sum(found[:1] == [true] for true, found in families) >= 12
+    attackers = {f"192.168.1.{number}" for number in range(100, 106)}
+    named = [each["source"]["ip"] for each in incidents if "source" in each]
+    assert len(named) >= 10
+    assert set(named) <= attackers
     assert [i["message"] for i in incidents if not any(matches(i, s) for s in splices)] == []

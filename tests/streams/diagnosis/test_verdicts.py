@@ -155,6 +155,17 @@ def test_a_sensor_that_falls_silent_for_longer_than_a_reboot_is_an_incident(sile
     assert outcome(readings(120, oven=oven, tank=lambda n: 1.0)).causes == causes
 
 
+@pytest.mark.parametrize(
+    ("other_mode", "cause"), [(lambda n: 95 + NOISE[n], "range"), (lambda n: None, "silent")]
+)
+def test_a_sensors_second_mode_is_reported_once_and_then_known(other_mode, cause):
+    def oven(number):
+        return other_mode(number) if number % 160 >= 80 else 21 + NOISE[number]
+
+    result = outcome(readings(330, oven=oven, tank=lambda n: 1.0), new_normal_after_s=300)
+    assert result.causes == [cause]
+
+
 def test_a_sensor_that_reports_on_events_may_be_silent():
     def door(number):
         return 1.0 if number in (*range(10), *range(60, 70)) else None
