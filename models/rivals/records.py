@@ -1,6 +1,6 @@
 """The encoders on single records, prepared and trained as in the Bi-GRU paper (its Table 3)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ BIGRU_PAPER = Recipe(
     protocol="paper",
     epochs=80,
     epoch_steps=None,
-    patience=5,
+    patience=4,
     batch=64,
     learning_rate=1e-3,
     weight_decay=0,  # which makes AdamW plain Adam
@@ -27,7 +27,7 @@ STEPS, WIDTH = 2, 128
 _CHUNK = 4096
 
 
-def one_hot(values: np.ndarray, categories: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def one_hot(values: np.ndarray, categories: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Each code as columns of its own, and for each column the feature that it came from."""
     blocks = [
         column[:, None] == np.arange(count) if count else column[:, None]
@@ -77,7 +77,12 @@ class RecordNetwork(nn.Module):
 
 class RecordTrainer(Loop):
     def __init__(
-        self, encoder: str, recipe: Recipe, values: np.ndarray, labels: np.ndarray, sides: np.ndarray
+        self,
+        encoder: str,
+        recipe: Recipe,
+        values: np.ndarray,
+        labels: np.ndarray,
+        sides: np.ndarray,
     ) -> None:
         self._train, self._validation = (
             (torch.from_numpy(values[sides == side]), torch.from_numpy(labels[sides == side]))

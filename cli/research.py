@@ -1,0 +1,72 @@
+"""What `select` and `compare` share: their libraries, and their inputs as a task."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from ..schema.errors import CpsnetError
+from .console import console
+
+if TYPE_CHECKING:
+    from ..models.comparison.task import Budget, Task
+    from ..models.examples import Examples
+    from ..schema.records import Records
+
+_LIBRARIES = ("sklearn", "matplotlib", "xgboost", "pymoo", "psutil")
+
+Label = Annotated[
+    str | None,
+    Option(help="Read any CSV or Parquet table as plain records, with this label column."),
+]
+SplitName = Annotated[
+    Literal["runs", "random", "official", "paper"] | None,
+    Option(
+        help="Hold out whole runs, random rows, the test file, or windows as the papers do.",
+        show_default="runs; for plain records, random",
+    ),
+]
+
+
+def require_research(command: str) -> None:
+    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+        raise CpsnetError(
+            f"{command} needs {', '.join(missing)}; run pip install 'cpsnet[research]'"
+        )
+
+
+def read_inputs(
+    paths: Sequence[Path], label: str | None, devices: Path | None, timezone: str | None
+) -> "Records | Examples":
+    from ..connectors.records import read_records
+    from .labelled import open_labelled, read_labelled
+
+    return read_records(paths, label) or read_labelled(open_labelled(paths, devices, timezone))
+
+
+def make_task(
+    data: "Records | Examples",
+    split: str | None,
+    classes: int | None,
+    seed: int,
+    budget: "Budget",
+    size: str | None = None,
+) -> "Task":
+    from ..models.comparison.record_task import record_task
+    from ..models.comparison.window_task import window_task
+    from ..schema.records import Records
+
+    if isinstance(data, Records):
+        task = record_task(data, split := split or "random", classes, seed, budget)
+    else:
+        task = window_task(data, split := split or "runs", classes, seed, budget, size)
+    train, validation, test = task.sizes
+    console.print(
+        f"{len(task.classes)} classes, {split} split: {train:,} rows to train on, "
+        f"{validation:,} to validate and {test:,} to test"
+    )
+    for note in task.notes():
+        console.print(note)
+    return task
