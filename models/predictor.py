@@ -1,18 +1,15 @@
 """Histories in, calibrated probabilities out, on the best device at hand."""
 
-from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 
 from .bundle import Bundle
-from .history import pad, padded_length
+from .fast.choice import choose_runner
+from .history import padded_length
 from .network import Output
-from .scan import scan_backend
-
-CHUNK_ROWS = {"cpu": 4096, "cuda": 65_536}
-"""Rows scored at once: what stays in a core's cache, or keeps a GPU busy."""
 
 
 def best_device() -> torch.device:
@@ -21,19 +18,18 @@ def best_device() -> torch.device:
 
 class Predictor:
     def __init__(self, bundle: Bundle, device: torch.device | None = None) -> None:
-        self.bundle, self._device = bundle, device or best_device()
-        self.backend = f"{self._device.type}-{scan_backend(self._device)}"
-        self._network = deepcopy(bundle.network).to(self._device).eval()
-        if self._device.type == "cuda":
-            torch.backends.cudnn.allow_tf32 = False  # its error would depend on the batch
-        # Operations this small gain little from threads, so each core takes whole chunks.
-        workers = torch.get_num_threads() if self._device.type == "cpu" else 1
-        self._pool = ThreadPoolExecutor(workers, "predictor", torch.set_num_threads, (1,))
+        self.bundle, self._runner = bundle, choose_runner(bundle, device or best_device())
+        self.backend = self._runner.name
+
+    def hold(self, array: np.ndarray) -> Any:
+        """The array where the model reads it: as it is for a CPU, and as a tensor on a GPU."""
+        return self._runner.hold(array)
 
     def predict(self, histories: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Float32 (batch, classes), about the last row of each history (batch, length, width).
 
         Only the last `used` rows of each are read. A history's result depends on nothing else.
+        The histories may also be what `hold` gave.
         """
         return self.bundle.card.calibration.apply(self.outputs(histories, used).logits).numpy()
 
@@ -46,20 +42,12 @@ class Predictor:
             return Output(torch.empty(0, len(self.bundle.classes)), torch.empty(0, 0))
         if not 1 <= used.min() <= used.max() <= histories.shape[1]:
             raise ValueError(f"a history uses 1 to {histories.shape[1]} rows")
-        lengths, chunks = padded_length(used), []
-        for length in np.unique(lengths):
-            members = np.flatnonzero(lengths == length)
-            count = -(-len(members) * length // CHUNK_ROWS[self._device.type])
-            chunks += np.array_split(members, count)
-        scored = self._pool.map(lambda chunk: self._score(histories, used, chunk), chunks)
-        order = torch.from_numpy(np.concatenate(chunks).argsort())
-        logits, embedding = (torch.cat(parts)[order] for parts in zip(*scored, strict=True))
+        lengths = padded_length(used)
+        groups = {n: np.flatnonzero(lengths == n) for n in sorted(set(lengths.tolist()))}
+        # All groups are started before any is awaited.
+        started = [self._runner.run(histories, used, group, n) for n, group in groups.items()]
+        order = torch.from_numpy(np.concatenate(list(groups.values())).argsort())
+        logits, embedding = (
+            torch.cat(parts)[order] for parts in zip(*chain(*started), strict=True)
+        )
         return Output(logits, embedding)
-
-    def _score(
-        self, histories: np.ndarray, used: np.ndarray, chunk: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        padded = pad(histories, used, chunk, int(padded_length(used[chunk[0]])))
-        with torch.inference_mode():
-            output = self._network(torch.from_numpy(padded).to(self._device))
-            return output.logits.cpu(), output.embedding.cpu()

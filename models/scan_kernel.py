@@ -1,139 +1,132 @@
 """Mamba's short convolution and selective scan for CPUs, forward and backward, in float32.
 
-Channels are the last axis of every array and the innermost loop, which LLVM vectorises.
 The backward pass recomputes one sequence's states, so that a batch's are never stored.
 """
 
-import math
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
 
-_kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-
-_LOG2_E = np.float32(math.log2(math.e))
-_LOWEST_EXPONENT = np.float32(-60)  # far enough from subnormal numbers, which are slow
-_ZERO, _HALF, _ONE, _TWO = np.array([0, 0.5, 1, 2], np.float32)
-_TAYLOR = tuple(np.float32(math.log(2) ** power / math.factorial(power)) for power in range(7))
-_ATANH = tuple(np.float32(2 / power) for power in range(1, 15, 2))
-
-
-def _lower_power_of_two(_typing: Any, _whole: Any) -> Any:
-    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        int32 = ir.IntType(32)
-        exponent = builder.add(builder.fptosi(arguments[0], int32), int32(127))
-        return builder.bitcast(builder.shl(exponent, int32(23)), ir.FloatType())
-
-    return types.float32(types.float32), lower
-
-
-_power_of_two: Any = intrinsic(_lower_power_of_two)
+from .lanes import (
+    LANES,
+    LOG2_E,
+    Lanes,
+    exp2,
+    inlined,
+    kernel,
+    load,
+    load_whole,
+    scratch,
+    sigmoid,
+    softplus,
+    spread,
+    store,
+    store_whole,
+    total,
+    zeros,
+)
 
 
-@_kernel
-def _exp(x: np.float32) -> np.float32:
-    """For x <= 0, to 2e-7. A call to libm would stop the loop around it from vectorising."""
-    x = max(x * _LOG2_E, _LOWEST_EXPONENT)
-    whole = np.floor(x + _HALF)
-    f = x - whole
-    c0, c1, c2, c3, c4, c5, c6 = _TAYLOR
-    return _power_of_two(whole) * (
-        c0 + f * (c1 + f * (c2 + f * (c3 + f * (c4 + f * (c5 + f * c6)))))
-    )
-
-
-@_kernel
-def _sigmoid(x: np.float32) -> np.float32:
-    small = _exp(-abs(x))
-    return (_ONE if x > 0 else small) / (_ONE + small)
-
-
-@_kernel
-def _softplus(values: np.ndarray, out: np.ndarray) -> None:
-    """By log(1 + z) = 2 atanh(z / (2 + z)), whose series is short for z <= 1."""
-    c0, c1, c2, c3, c4, c5, c6 = _ATANH
-    values, out = values.ravel(), out.ravel()
-    for place in range(len(values)):
-        z = _exp(-abs(values[place]))
-        w = z / (_TWO + z)
-        q = w * w
-        series = c0 + q * (c1 + q * (c2 + q * (c3 + q * (c4 + q * (c5 + q * c6)))))
-        out[place] = max(values[place], _ZERO) + w * series
-
-
-@_kernel
+@inlined
 def _convolve(
-    x: np.ndarray, taps: np.ndarray, bias: np.ndarray, reverse: bool, out: np.ndarray
+    x: np.ndarray, taps: np.ndarray, bias: np.ndarray, reverse: bool, t: int, e: int
+) -> Lanes:
+    mixed = load(bias, (e,))
+    for lag in range(min(len(taps), len(x) - t if reverse else t + 1)):
+        mixed += load(taps, (lag, e)) * load(x, (t + lag if reverse else t - lag, e))
+    return mixed
+
+
+@kernel
+def mix_sequence(
+    x: np.ndarray, taps: np.ndarray, bias: np.ndarray, reverse: bool, u: np.ndarray
 ) -> None:
-    length, channels = x.shape
-    for t in range(length):
-        for e in range(channels):
-            out[t, e] = bias[e]
-        for lag in range(min(len(taps), length - t if reverse else t + 1)):
-            source = t + lag if reverse else t - lag
-            for e in range(channels):
-                out[t, e] += taps[lag, e] * x[source, e]
+    for e in range(0, x.shape[1], LANES):
+        for t in range(len(x)):
+            store(u, (t, e), _convolve(x, taps, bias, reverse, t, e))
+        for t in range(len(x)):
+            mixed = load(u, (t, e))
+            store(u, (t, e), mixed * sigmoid(mixed))
 
 
-@_kernel
+@kernel
 def mix_forward(x: np.ndarray, taps: np.ndarray, bias: np.ndarray, reverse: bool) -> np.ndarray:
     u = np.empty(x.shape, np.float32)
     for s in range(len(x)):
-        _convolve(x[s], taps, bias, reverse, u[s])
-        values = u[s].ravel()
-        for place in range(len(values)):
-            values[place] *= _sigmoid(values[place])
+        mix_sequence(x[s], taps, bias, reverse, u[s])
     return u
 
 
-@_kernel
+@kernel
 def mix_backward(
     x: np.ndarray, taps: np.ndarray, bias: np.ndarray, reverse: bool, du: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """The gradients of x, taps and bias."""
     batch, length, channels = x.shape
     dx, dtaps = np.zeros(x.shape, np.float32), np.zeros(taps.shape, np.float32)
-    dbias, mixed = np.zeros(bias.shape, np.float32), np.empty((length, channels), np.float32)
+    dbias, dmixed = np.zeros(bias.shape, np.float32), scratch(length, LANES)
     for s in range(batch):
-        _convolve(x[s], taps, bias, reverse, mixed)
-        for t in range(length):
-            for e in range(channels):
-                gate = _sigmoid(mixed[t, e])
-                mixed[t, e] = du[s, t, e] * gate * (_ONE + mixed[t, e] * (_ONE - gate))
-                dbias[e] += mixed[t, e]
-            for lag in range(min(len(taps), length - t if reverse else t + 1)):
-                source = t + lag if reverse else t - lag
-                for e in range(channels):
-                    dx[s, source, e] += mixed[t, e] * taps[lag, e]
-                    dtaps[lag, e] += mixed[t, e] * x[s, source, e]
+        sequence = x[s]
+        for e in range(0, channels, LANES):
+            dbias_s = zeros()
+            for t in range(length):
+                mixed = _convolve(sequence, taps, bias, reverse, t, e)
+                gate = sigmoid(mixed)
+                dmixed_t = load(du, (s, t, e)) * gate * (1 + mixed * (1 - gate))
+                store_whole(dmixed, (t, 0), dmixed_t)
+                dbias_s += dmixed_t
+            store(dbias, (e,), load(dbias, (e,)) + dbias_s)
+            for lag in range(len(taps)):
+                tap, dtap = load(taps, (lag, e)), zeros()
+                for earlier in range(length - lag):
+                    t, source = (earlier, earlier + lag) if reverse else (earlier + lag, earlier)
+                    dmixed_t = load_whole(dmixed, (t, 0))
+                    store(dx, (s, source, e), load(dx, (s, source, e)) + dmixed_t * tap)
+                    dtap += dmixed_t * load(x, (s, source, e))
+                store(dtaps, (lag, e), load(dtaps, (lag, e)) + dtap)
     return dx, dtaps, dbias
 
 
-@_kernel
+@kernel
+def scan_sequence(
+    u: np.ndarray,
+    raw: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    c: np.ndarray,
+    reverse: bool,
+    y: np.ndarray,
+) -> None:
+    """Adds one sequence's output to y. Of b and c, only each row's first `states` are read."""
+    (length, channels), states = u.shape, len(a)
+    h, rates, delta = scratch(states, LANES), scratch(states, LANES), scratch(length, LANES)
+    for e in range(0, channels, LANES):
+        for n in range(states):
+            store_whole(h, (n, 0), zeros())
+            store_whole(rates, (n, 0), load(a, (n, e)) * LOG2_E)
+        for t in range(length):
+            store_whole(delta, (t, 0), softplus(load(raw, (t, e))))
+        for step in range(length):
+            t = length - 1 - step if reverse else step
+            dt, y_t = load_whole(delta, (t, 0)), load(y, (t, e))
+            drive = dt * load(u, (t, e))
+            for n in range(states):
+                decay = exp2(dt * load_whole(rates, (n, 0)))
+                state = decay * load_whole(h, (n, 0)) + drive * spread(b, (t, n))
+                store_whole(h, (n, 0), state)
+                y_t += state * spread(c, (t, n))
+            store(y, (t, e), y_t)
+
+
+@kernel
 def scan_forward(
     u: np.ndarray, raw: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, reverse: bool
 ) -> np.ndarray:
-    batch, length, channels = u.shape
-    y, delta = np.zeros(u.shape, np.float32), np.empty((length, channels), np.float32)
-    for s in range(batch):
-        _softplus(raw[s], delta)
-        h = np.zeros(a.shape, np.float32)
-        for step in range(length):
-            t = length - 1 - step if reverse else step
-            for n in range(len(a)):
-                b_t, c_t = b[s, t, n], c[s, t, n]
-                for e in range(channels):
-                    dt = delta[t, e]
-                    state = _exp(dt * a[n, e]) * h[n, e] + dt * u[s, t, e] * b_t
-                    h[n, e] = state
-                    y[s, t, e] += state * c_t
+    y = np.zeros(u.shape, np.float32)
+    for s in range(len(u)):
+        scan_sequence(u[s], raw[s], a, b[s], c[s], reverse, y[s])
     return y
 
 
-@_kernel
+@kernel
 def scan_backward(
     u: np.ndarray,
     raw: np.ndarray,
@@ -144,43 +137,41 @@ def scan_backward(
     dy: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     """The gradients of u, raw, a, b and c."""
-    batch, length, channels = u.shape
-    states = len(a)
+    (batch, length, channels), states = u.shape, len(a)
     du, draw = np.zeros(u.shape, np.float32), np.zeros(u.shape, np.float32)
-    da = np.zeros(a.shape, np.float32)
     db, dc = np.zeros(b.shape, np.float32), np.zeros(b.shape, np.float32)
-    h = np.zeros((length + 1, states, channels), np.float32)  # h[step] is the state before it
-    decay = np.zeros((length, states, channels), np.float32)
-    delta = np.empty((length, channels), np.float32)
+    da, delta = np.zeros(a.shape, np.float32), scratch(length, LANES)
+    h, decays = scratch(length + 1, LANES), scratch(length, LANES)
+    store_whole(h, (0, 0), zeros())  # h[step] is one state before that step
     for s in range(batch):
-        _softplus(raw[s], delta)
-        for step in range(length):
-            t = length - 1 - step if reverse else step
+        for e in range(0, channels, LANES):
+            for t in range(length):
+                store_whole(delta, (t, 0), softplus(load(raw, (s, t, e))))
+            # A state at a time, so that its whole past stays in the first-level cache.
             for n in range(states):
-                b_t = b[s, t, n]
-                for e in range(channels):
-                    dt = delta[t, e]
-                    kept = _exp(dt * a[n, e])
-                    decay[step, n, e] = kept
-                    h[step + 1, n, e] = kept * h[step, n, e] + dt * u[s, t, e] * b_t
-        dh = np.zeros(a.shape, np.float32)
-        for step in range(length - 1, -1, -1):
-            t = length - 1 - step if reverse else step
-            for n in range(states):
-                b_t, c_t = b[s, t, n], c[s, t, n]
-                db_t = dc_t = _ZERO
-                for e in range(channels):
-                    dt, u_t, dy_t = delta[t, e], u[s, t, e], dy[s, t, e]
-                    dstate = dh[n, e] + dy_t * c_t
-                    dbefore = dstate * decay[step, n, e]
-                    dexponent = dbefore * h[step, n, e]
-                    dh[n, e] = dbefore
-                    da[n, e] += dexponent * dt
-                    du[s, t, e] += dstate * dt * b_t
-                    draw[s, t, e] += dexponent * a[n, e] + dstate * u_t * b_t
-                    db_t += dstate * dt * u_t
-                    dc_t += dy_t * h[step + 1, n, e]
-                db[s, t, n], dc[s, t, n] = db_t, dc_t
-            for e in range(channels):
-                draw[s, t, e] *= _sigmoid(raw[s, t, e])
+                a_n, state = load(a, (n, e)), zeros()
+                for step in range(length):
+                    t = length - 1 - step if reverse else step
+                    dt = load_whole(delta, (t, 0))
+                    decay = exp2(dt * (a_n * LOG2_E))
+                    state = decay * state + dt * load(u, (s, t, e)) * spread(b, (s, t, n))
+                    store_whole(decays, (step, 0), decay)
+                    store_whole(h, (step + 1, 0), state)
+                dh, da_n = zeros(), zeros()
+                for step in range(length - 1, -1, -1):
+                    t = length - 1 - step if reverse else step
+                    at = (s, t, e)
+                    dt, u_t, dy_t = load_whole(delta, (t, 0)), load(u, at), load(dy, at)
+                    dstate = dh + dy_t * spread(c, (s, t, n))
+                    dh = dstate * load_whole(decays, (step, 0))
+                    dexponent = dh * load_whole(h, (step, 0))
+                    ddrive = dstate * spread(b, (s, t, n))
+                    da_n += dexponent * dt
+                    store(du, at, load(du, at) + ddrive * dt)
+                    store(draw, at, load(draw, at) + dexponent * a_n + ddrive * u_t)
+                    db[s, t, n] += total(dstate * dt * u_t)
+                    dc[s, t, n] += total(dy_t * load_whole(h, (step + 1, 0)))
+                store(da, (n, e), load(da, (n, e)) + da_n)
+            for t in range(length):
+                store(draw, (s, t, e), load(draw, (s, t, e)) * sigmoid(load(raw, (s, t, e))))
     return du, draw, da, db, dc
