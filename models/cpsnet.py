@@ -181,15 +181,17 @@ class CPSNet(Network):
 
     def forward(self, histories: Tensor, span: int | None = None) -> Output:
         usual = usual_of(histories) if self.reads_newest else None
-        rows = histories[:, -span:] if span else histories
-        cyber, physical = self.cyber(rows, usual), self.physical(rows, usual)
-        fused, injected, penalty = self.scales(cyber, physical)
-        hidden = self.hidden(self._read_out(fused))
+        parts, injected, penalty = [], (), 0.0
+        if span != 0 or usual is None:
+            rows = histories[:, -span:] if span else histories
+            cyber, physical = self.cyber(rows, usual), self.physical(rows, usual)
+            fused, injected, penalty = self.scales(cyber, physical)
+            parts.append(self.hidden(self._read_out(fused)))
         if usual is not None:
             newest = [stem.newest(histories, usual) for stem in (self.cyber, self.physical)]
-            hidden = hidden + self.newest(torch.cat(newest, -1))
-        embedding = functional.silu(hidden)
-        heads = zip(self.auxiliary, injected, strict=True) if self.training else ()
+            parts.append(self.newest(torch.cat(newest, -1)))
+        embedding = functional.silu(sum(parts[1:], parts[0]))
+        heads = zip(self.auxiliary, injected, strict=False) if self.training else ()
         auxiliary = tuple(head(self._read_out(scales)) for head, scales in heads)
         return Output(self.logits(self.dropout(embedding)), embedding, auxiliary, penalty)
 

@@ -17,5 +17,6 @@ class Network(nn.Module):
         """`histories` is (batch, one of LENGTHS, columns): encoded rows, the newest last.
 
         Training saves time with a `span`: sequence layers then read only so many newest rows.
+        With a span of zero, a network that can answer without those layers skips them.
         """
         raise NotImplementedError

@@ -29,13 +29,14 @@ class Recipe(Struct, frozen=True, kw_only=True):
     patience: int | None = None  # epochs; with it, the best epoch is kept instead of the last
     batch: int = 256
     span_shares: tuple[float, ...] = (0.85, 0.1, 0.05)  # of steps, for each of LENGTHS
+    head_share: float = 0.0  # of steps that skip the trunk, and cost a quarter as much
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     warm_up: float = 0.05  # as a share of all steps
 
     def batch_at(self, span: int) -> int:
         """Fewer of the longer sequences, which cost more and teach little else."""
-        if self.protocol == "paper":
+        if self.protocol == "paper" or not span:
             return self.batch
         return max(self.batch >> LENGTHS.index(span), 2)
 
@@ -44,6 +45,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
             return split_as_paper(examples, self.seed, self.test_share)
         return split_by_run(examples, self.seed, self.validation_share, self.test_share)
 
+
+STREAM = Recipe(epoch_steps=1000, head_share=0.7, weight_decay=0.15)
+"""What `cpsnet train` follows by default."""
 
 PAPER = Recipe(
     protocol="paper",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..schema.limits import HISTORY_WINDOWS
-from .augmentation import Augmenter, views_of  # noqa: F401
+from .augmentation import Augmenter
 from .encoding import Columns
 from .examples import NO_ROW, Histories
 

@@ -125,6 +125,8 @@ class Trainer(Loop):
     def _batch_loss(self, rng: np.random.Generator) -> Tensor:
         recipe = self.recipe
         span = int(rng.choice(LENGTHS, p=recipe.span_shares))
+        if recipe.head_share and rng.random() < recipe.head_share:
+            span = 0
         batch = self._train.draw(recipe.batch_at(span), rng)
         histories, labels, accessory = (
             tensor.to(self._device)

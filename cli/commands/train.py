@@ -32,7 +32,7 @@ def train(
         int | None, Option(min=1, help="Each ends in a checkpoint.", show_default="10, or 100")
     ] = None,
     epoch_steps: Annotated[
-        int | None, Option(min=1, help="Batches in an epoch.", show_default="400, or one pass")
+        int | None, Option(min=1, help="Batches in an epoch.", show_default="1000, or one pass")
     ] = None,
     test_share: Annotated[
         float, Option(min=0, max=0.5, help="Of runs, kept back for `cpsnet evaluate`.")
@@ -47,7 +47,7 @@ def train(
     from ...models.cpsnet import PRESETS
     from ...models.feature_lists import read_feature_list
     from ...models.loop import Epoch
-    from ...models.recipe import PAPER, Recipe
+    from ...models.recipe import PAPER, STREAM
     from ...models.rivals.shapes import shape_of
     from ...models.training import Trainer
     from ...schema.errors import InputError
@@ -57,7 +57,7 @@ def train(
         raise InputError(f"{out}: a bundle is one file; give --out a name ending in .safetensors")
     if protocol == "paper" and not test_share:
         raise InputError("the paper's protocol validates on its test side; raise --test-share")
-    base = PAPER if protocol == "paper" else Recipe()
+    base = PAPER if protocol == "paper" else STREAM
     frame = PRESETS[size or ("paper" if protocol == "paper" else "small")]
     frame = structs.replace(frame, readout="average" if protocol == "paper" else "newest")
     recipe = structs.replace(
