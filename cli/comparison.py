@@ -12,7 +12,8 @@ from ..connectors.sheets import as_text
 from ..models.comparison.results import Entry, Row, comparison_plot, summarise_trials
 from ..models.comparison.task import Task
 from ..models.comparison.trial import Trial, run_trial
-from .console import console, progress_bar
+from .console import console
+from .research import stage
 
 _OFFICIAL = ("accuracy", "macro_f1", "specificity", "false_positive_rate")
 _SHOWN = {
@@ -39,26 +40,18 @@ class Comparison:
         self._out.mkdir(parents=True, exist_ok=True)
         work = [(entry, task, self._trials, "") for entry, task in tasks.items()]
         work += [(e, task, self._official, ", official split") for e, task in official.items()]
-        with progress_bar() as bar:
-            whole = bar.add_task("Comparing", total=len(work) * len(self._seeds))
-            part = bar.add_task("Preparing", total=1)
+        with stage("Preparing"):
             for entry, task, *_ in work:
                 task.check(entry.model)
-            for done, (entry, task, kept, suffix) in enumerate(work, 1):
-                name, trials = _name(entry, tasks) + suffix, []
-                for seed in self._seeds:
-                    bar.reset(part, description=f"{name}, seed {seed}")
-                    trial = run_trial(
-                        task, entry.model, seed, lambda x: bar.update(part, completed=x)
-                    )
-                    trials.append(trial)
-                    bar.advance(whole)
-                    console.print(
-                        f"{done} of {len(work)}: {name}, seed {seed}: "
-                        f"accuracy {trial.figures['accuracy']:.4f}"
-                    )
-                kept[entry] = trials
-                self._write()
+        for done, (entry, task, kept, suffix) in enumerate(work, 1):
+            trials = []
+            for seed in self._seeds:
+                title = f"{done} of {len(work)}: {_name(entry, tasks)}{suffix}, seed {seed}"
+                with stage(title) as on_progress:
+                    trials.append(run_trial(task, entry.model, seed, on_progress))
+                console.print(f"{title}: accuracy {trials[-1].figures['accuracy']:.4f}")
+            kept[entry] = trials
+            self._write()
         rows = self._rows()
         comparison_plot(rows).savefig(self._out / "results.png", dpi=120)
         _print(rows, tasks)

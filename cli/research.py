@@ -1,6 +1,8 @@
 """What `select` and `compare` share: their libraries, and their inputs as a task."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from ..schema.errors import CpsnetError
-from .console import console
+from .console import console, progress_bar
 
 if TYPE_CHECKING:
     from ..models.comparison.task import Budget, Task
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from ..schema.records import Records
 
 _LIBRARIES = ("sklearn", "matplotlib", "xgboost", "pymoo", "psutil")
+_SILENCE_S = 30
 
 Label = Annotated[
     str | None,
@@ -35,6 +38,23 @@ def require_research(command: str) -> None:
         raise CpsnetError(
             f"{command} needs {', '.join(missing)}; run pip install 'cpsnet[research]'"
         )
+
+
+@contextmanager
+def stage(title: str) -> Generator[Callable[[float], None]]:
+    """Shows the share done as a bar or, in a log, as a line now and then."""
+    spoke = time.monotonic()
+    with progress_bar() as bar:
+        task = bar.add_task(title, total=1)
+
+        def on_progress(share: float) -> None:
+            nonlocal spoke
+            bar.update(task, completed=share)
+            if not console.is_terminal and time.monotonic() - spoke > _SILENCE_S:
+                spoke = time.monotonic()
+                console.print(f"{title}: {share:.0%}")
+
+        yield on_progress
 
 
 def read_inputs(

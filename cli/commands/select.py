@@ -3,9 +3,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..console import console, progress_bar
+from ..console import console
 from ..options import Devices, Inputs, Timezone
-from ..research import Label, SplitName, make_task, read_inputs, require_research
+from ..research import Label, SplitName, make_task, read_inputs, require_research, stage
 
 
 def select(
@@ -39,12 +39,9 @@ def select(
 
     task = make_task(read_inputs(inputs, label, devices, timezone), split, classes, seed, Budget())
     out.mkdir(parents=True, exist_ok=True)
-    with progress_bar() as bar:
-        job = bar.add_task("Selecting", total=1)
+    with stage("Selecting") as on_progress:
         sample = task.sample(Side.TRAIN, rows, seed)
-        selection = select_features(
-            sample, max_features, tolerance, seed, lambda share: bar.update(job, completed=share)
-        )
+        selection = select_features(sample, max_features, tolerance, seed, on_progress)
     chosen, names = selection.chosen, selection.names(selection.chosen)
     front = [
         {"size": each.size, "mcc": each.mcc, "rrs": each.rrs, "chosen": each is chosen}

@@ -20,6 +20,7 @@ class Design(NamedTuple):
 
     shape: Callable[[CpsnetShape], Shape] = lambda frame: frame
     only: Modality | None = None
+    paper_head: bool = False  # averages alone, with nothing about the newest window
 
 
 def _ablated(**changes: object) -> Design:
@@ -41,7 +42,7 @@ _ABLATIONS = {
     "late-fusion": _ablated(late_fusion=True),
     **{f"scale-{scale}": _ablated(scales=(scale,)) for scale in (1, 2, 3)},
     "scales-1-2": _ablated(scales=(1, 2)),
-    "paper-head": Design(lambda frame: structs.replace(frame, readout="average")),
+    "paper-head": Design(paper_head=True),
 }
 DESIGNS = {"cpsnet": Design(), **_ENCODERS, **_BASELINES, **_ABLATIONS}
 GROUPS = {

@@ -10,6 +10,7 @@ import torch
 from msgspec import structs
 
 from ...schema.errors import InputError
+from ..augmentation import views_of
 from ..bundle import untrained_bundle
 from ..cpsnet import PRESETS, CpsnetShape
 from ..encoding import Columns, encode_rows, fit_columns
@@ -18,17 +19,18 @@ from ..forest import summarise
 from ..history import LENGTHS
 from ..labels import LABEL_SETS
 from ..predictor import Predictor
-from ..recipe import PAPER, Recipe
+from ..recipe import PAPER, STREAM, Recipe
 from ..rivals.classical import CLASSICAL, Classical
-from ..sampling import Sampler, StreamSampler, views_of
+from ..sampling import Sampler, StreamSampler
 from ..splits import Side, Split, stratified_sides
-from ..training import Trainer, fit_calibration
+from ..training import ATTACK_ODDS, Trainer, fit_calibration
 from .contenders import DESIGNS
 from .task import BLOCKS, Answers, Budget, Fitted, OnProgress, Sample, components_of, some
 
 _CHUNK = 1024
 _LEAST_EPOCH_STEPS = 10
 _LARGEST_COMPONENT = 50.0
+_VARIED = ("network_packets_all", "log_data-ranges")
 
 
 def window_task(
@@ -40,7 +42,7 @@ def window_task(
     if classes not in LABEL_SETS:
         raise InputError(f"windows are labelled in 2, 8 or 50 classes, not {classes}")
     examples.labels(classes)  # refuses more classes than the labels tell apart
-    base = PAPER if split == "paper" else Recipe()
+    base = PAPER if split == "paper" else STREAM
     frame = base.shape
     assert isinstance(frame, CpsnetShape)
     frame = structs.replace(PRESETS[size], readout=frame.readout) if size else frame
@@ -123,9 +125,10 @@ class WindowTask:
 
     def with_components(self) -> Self:
         """Each modality's components take the places of its first features, so that they reach
-        every model as features do. They avoid those that training hides at times."""
+        every model as features do. They avoid those that training hides or varies."""
         rows, names, views = self.split.examples.rows.copy(), [], views_of(self._columns)
-        hidden = views["table"].absent | views["no MACs"].absent
+        avoided = views["table"].absent | views["no MACs"].absent
+        avoided |= [column.name.startswith(_VARIED) for column in self._columns]
         for modality in ("cyber", "physical"):
             own = [k for k, c in enumerate(self._columns) if c.modality == modality]
             if not (own := [k for k in own if not self._columns[k].categories]):
@@ -134,7 +137,7 @@ class WindowTask:
             found = components_of(np.nan_to_num(values), self.split.train)
             found = found.clip(-_LARGEST_COMPONENT, _LARGEST_COMPONENT)
             found[np.isnan(values).all(1)] = np.nan
-            for k, component in zip(sorted(own, key=hidden.item), found.T, strict=False):
+            for k, component in zip(sorted(own, key=avoided.item), found.T, strict=False):
                 # Encoding takes a signed logarithm, which this undoes.
                 rows[:, self._columns[k].place] = np.copysign(np.expm1(abs(component)), component)
                 names.append(self._columns[k].name)
@@ -183,9 +186,9 @@ class WindowTask:
         places, _ = self._subset(Side.TRAIN, self.budget.rows_for(model), seed)
         classical = Classical(model, seed, inputs(places), self.labels[places], len(self.classes))
         places, weights = self._subset(Side.VALIDATION, self._validation_size, seed)
-        calibration = fit_calibration(
-            logits(places), torch.from_numpy(self.labels[places]), torch.from_numpy(weights)
-        )
+        truth, weights = torch.from_numpy(self.labels[places]), torch.from_numpy(weights)
+        odds = ATTACK_ODDS if self.recipe.protocol == "stream" else np.inf  # as for the networks
+        calibration = fit_calibration(logits(places), truth, weights, odds)
 
         def predict() -> np.ndarray:
             return calibration.apply(logits(self._tested[0])).numpy()
@@ -194,10 +197,12 @@ class WindowTask:
 
     def _recipe_for(self, model: str, seed: int) -> Recipe:
         recipe, design = self.recipe, DESIGNS[model]
+        frame = structs.replace(self.frame, readout="average") if design.paper_head else self.frame
         one_pass = max(-(-len(self.split.train) // recipe.batch), _LEAST_EPOCH_STEPS)
         return structs.replace(
             recipe,
-            shape=design.shape(self.frame),
+            shape=design.shape(frame),
+            head_share=recipe.head_share if frame.readout == "newest" else 0,
             features=tuple(c.name for c in self._columns if design.only in (None, c.modality)),
             seed=seed,
             validation_size=self._validation_size,

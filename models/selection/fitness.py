@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_STEPS, _BATCH = 60, 256
-_RATE, _MOMENTUM = 0.7, 0.8
+_STEPS, _BATCH = 200, 256
+_RATE, _MOMENTUM = 0.6, 0.8
 _RIDGE = 0.01
 _CHUNK_CELLS = 1 << 18  # logits at once: what stays in a core's cache
 
@@ -60,7 +60,7 @@ class Fitness:
         for step, (x, targets) in enumerate(self._batches):
             errors = (weights @ x.T).softmax(1).sub_(targets)
             velocity.baddbmm_(errors @ x, inverse, beta=_MOMENTUM, alpha=1 / len(x))
-            weights.sub_(velocity, alpha=_RATE * self._classes**0.5 * 2 * (1 - step / _STEPS))
+            weights.sub_(velocity, alpha=_RATE * self._classes**0.5 * (1 - step / _STEPS))
         weights[..., -1] += self._offset
         return weights
 

@@ -15,7 +15,9 @@ _RULES = {
     "timing control": r"network_(time-delta|ttl|window-size)",
     "size length": r"network_(packet-size|\w+-length|mss)",
     "identity": r"network_(arp|forged|impersonated|self-addressed|topic)",
-    "conversations": r"network_.*(served|requested|opens|resets|conversation|young|caller)",
+    "young callers": r"network_young-(callers|served_)",
+    "young traffic": r"network_young",
+    "conversations": r"network_.*(served|requested|opens|resets|conversation|caller)",
     "protocol mix": r"network_",
 }
 _STATISTIC = re.compile(rf"[_ -]({'|'.join(STATISTICS)}|mean|std)$", re.IGNORECASE)

@@ -17,6 +17,7 @@ from .information import Tables
 POPULATION, GENERATIONS = 120, 30
 CROSSOVER_RATE, MUTATION_RATE, ACTIVATION_SHARE = 0.7, 0.2, 0.7
 SEEDED_SIZES = (20, 25, 30)
+_SWAPS = 5
 _SEARCH_SHARE = 0.7  # of the time, for progress
 
 
@@ -69,25 +70,30 @@ class Search(Problem):
         """The smallest subset whose MCC is within `slack` of the best known, or else the best of
         at most `most` features.
 
-        Three objectives spread a population thinly, so the likeliest subset first sheds, one by
-        one, the features that it can do without. The subsets on the way join the front.
+        Three objectives spread a population thinly. So the likeliest subset first sheds its
+        features one by one, and one that falls short tries swaps. All of these join the front.
         """
-
-        def goal() -> float:
-            best = max(full_mcc, *(subset.mcc for subset in self._tried.values()))
-            return best - slack(best)
 
         def pick(most: int, goal: float) -> Subset:
             allowed = (each for each in self._tried.values() if 0 < each.size <= most)
             return max(allowed, key=lambda each: (min(each.mcc, goal), -each.size, each.mcc))
 
+        def best_flip(subset: Subset, among: np.ndarray) -> Subset:
+            return max(self.score(subset.mask ^ flips[among]), key=lambda each: each.mcc)
+
         flips = np.eye(self.n_var, dtype=bool)
         self.score(np.vstack([flips, flips.any(0)]))
-        aim = goal()
-        current = pick(self.n_var, aim + slack(aim) / 2)
-        while current.size > 1 and (current.size > most or current.mcc >= aim):
-            current = max(self.score(current.mask ^ flips[current.mask]), key=lambda each: each.mcc)
-        return pick(most, aim)
+        top = max(full_mcc, *(subset.mcc for subset in self._tried.values()))
+        goal = top - slack(top)
+        current = pick(self.n_var, top - slack(top) / 2)
+        while current.size > 1:
+            current = best_flip(current, current.mask)
+        for _ in range(_SWAPS):
+            current = pick(most, goal)
+            if current.mcc < goal and current.size < self.n_var:
+                grown = best_flip(current, ~current.mask)
+                best_flip(grown, grown.mask)
+        return pick(most, goal)
 
     def front(self) -> list[Subset]:
         """Of all that were tried, those that no other beats in every way; smallest first."""

@@ -118,5 +118,5 @@ def test_features_fall_into_the_papers_groups():
     assert context_group("network_ttl_max") == context_group("network_window-size_avg")
     assert context_group("network_ip-flags_max") == "header flags"
     assert context_group("network_payload-length_min") == "size length"
-    assert len({context_group(name) for name in MODEL_FEATURES}) == 12
+    assert len({context_group(name) for name in MODEL_FEATURES}) == 14
     assert context_group("flow_max") == context_group("flow_mean") != context_group("flows")
