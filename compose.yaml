@@ -106,7 +106,10 @@ services:
   filebeat:
     image: docker.elastic.co/beats/filebeat:8.19.0
     command: [-e, --strict.perms=false]
-    volumes: ["./deploy/trial/filebeat.yml:/usr/share/filebeat/filebeat.yml:ro,z"]
+    environment:
+      MQTT_BROKER: tcp://mosquitto:1883
+      KAFKA_BROKER: kafka:19092
+    volumes: ["./deploy/filebeat.yml:/usr/share/filebeat/filebeat.yml:ro,z"]
     depends_on:
       mosquitto: {condition: service_started}
       filebeat-topic: {condition: service_completed_successfully}

@@ -1,13 +1,18 @@
 """Fills the docs' generated tables from the declarations: `python -m docs.generate`."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from cpsnet.schema.features import CYBER, PHYSICAL, STATISTICS
+from cpsnet.schema.settings import Settings
 
 PAGES = sorted(Path(__file__).parent.glob("*.md"))
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_KINDS = {"string": "text", "password": "secret", "file-path": "path", "date-time": "time"}
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
@@ -33,7 +38,39 @@ def features() -> str:
     return table(("Column", "Unit", "Meaning", "From"), rows)
 
 
-BLOCKS: dict[str, Callable[[], str]] = {"features": features}
+def settings() -> str:
+    """A table for the top level, and one for each section or list of entries under it."""
+    schema = Settings.model_json_schema()
+    sections, text = [("Top level", "", schema)], ""
+    for title, path, section in sections:
+        rows = []
+        for name, field in section["properties"].items():
+            if target := field.get("items", field).get("$ref"):
+                inner = schema["$defs"][target.rpartition("/")[2]]
+                heading = f"`[[{path}{name}]]`" if "items" in field else f"`[{path}{name}]`"
+                sections.append((heading, f"{path}{name}.", inner))
+            if "$ref" not in field:
+                required = name in section.get("required", ())
+                default = None if target else field.get("default")
+                shown = "" if default in (None, "", []) else f"`{json.dumps(default)}`"
+                meaning = " ".join(field["description"].split())
+                rows.append((f"`{name}`", _kind(field), "required" if required else shown, meaning))
+        text += f"\n## {title}\n\n" + table(("Setting", "Value", "Default", "Meaning"), rows)
+    return text
+
+
+def _kind(field: dict[str, Any]) -> str:
+    field = field.get("anyOf", [field])[0]
+    if "items" in field:
+        return f"list: {_kind(field['items'])}"
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    kind = field.get("format") or field.get("type", "entries, as below")
+    bounds = (f"{sign} {field[key]}" for key, sign in _BOUNDS.items() if key in field)
+    return ", ".join((_KINDS.get(kind, kind), *bounds))
+
+
+BLOCKS: dict[str, Callable[[], str]] = {"settings": settings, "features": features}
 
 
 def filled(page: Path) -> str:

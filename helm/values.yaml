@@ -61,7 +61,7 @@ join:
   replicas: 1  # more than the number of sites, plus two for replays, would idle
   resources:
     requests: {cpu: 500m, memory: 512Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1280Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}

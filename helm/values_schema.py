@@ -19,6 +19,7 @@ _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _LABELS = {"type": "object", "additionalProperties": {"type": "string"}}
 _QUANTITIES = {"type": "object", "additionalProperties": {"type": ["string", "number"]}}
+_URL = {"type": "string", "pattern": "^(https?://[^@]+)?$"}
 _PORT = {"type": "integer", "minimum": 1024, "maximum": 65535}
 
 # The settings that values of their own stand for.
@@ -34,7 +35,7 @@ _MIRRORED = {
     "sites.readingsFrom": "sites.readings_from",
 }
 # What `settings` may hold: all that has no value of its own, and is no secret.
-PASSED_THROUGH = {
+_PASSED_THROUGH = {
     "kafka": ("replication_factor", "retention_hours", "session_timeout_s"),
     "service": ("feed_silence_s", "checkpoint_interval_s", "stall_s", "log_level", "log_format"),
 }
@@ -46,11 +47,13 @@ def values_schema() -> str:
     settings = _plain(model, model["$defs"])
     sections = {
         section: _closed({name: _at(settings, f"{section}.{name}") for name in names})
-        for section, names in PASSED_THROUGH.items()
+        for section, names in _PASSED_THROUGH.items()
     }
     site_tap = {key: values["tap"][key] for key in ("enabled", "interface", "filter")}
     special = {path: _at(settings, setting) for path, setting in _MIRRORED.items()}
-    special["kafka.bootstrapServers"] = {"anyOf": [{"const": ""}, special["kafka.bootstrapServers"]]}
+    special["kafka.bootstrapServers"] = {
+        "anyOf": [{"const": ""}, special["kafka.bootstrapServers"]]
+    }
     special |= {
         "settings": _closed(sections | {"detection": _at(settings, "detection")}),
         "sites.tap": _like(site_tap | {"nodeSelector": {}}, "tap", {"nodeSelector": _LABELS}),
@@ -62,7 +65,7 @@ def values_schema() -> str:
         "port": _PORT,
         "args": {"type": "array", "items": {"type": ["string", "number"]}, "minItems": 1},
         "pullSecrets": _TEXTS,
-        **dict.fromkeys(("url", "publicUrl"), {"type": "string", "pattern": "^(https?://[^@]+)?$"}),
+        **dict.fromkeys(("url", "publicUrl"), _URL),
         **dict.fromkeys(("nodeSelector", "labels"), _LABELS),
     }
     schema = _like(values, "", special)

@@ -4,19 +4,20 @@ Only what arrives while we listen says anything about a sender's clock: an older
 looks late may simply be old.
 """
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from time import sleep, time
 
 from ...connectors.filebeat import parse_events
-from ...connectors.kafka.parts import Assembler
+from ...connectors.kafka.parts import Assembler, Part
 from ...connectors.kafka.reader import Reader
 from ...connectors.kafka.stage import Offsets, Place
 from ...connectors.kafka.topics import Topics
+from ...schema import wire
 from ...schema.errors import MessageError
 from ...schema.limits import SECOND_NS, WINDOW_NS
-from ...schema.messages import LIVE, Message, PacketBatch, ReadingBatch
+from ...schema.messages import LIVE, PacketBatch, ReadingBatch
 from ...schema.settings import Settings
 from ...schema.windows import FeedState, Window
 from ...streams.services.inputs import arrival_of
@@ -51,20 +52,25 @@ def check_feeds(settings: Settings, reader: Reader, listen_s: float) -> Iterator
     from_filebeat = [site.name for site in settings.sites if site.readings_from == "filebeat"]
     filebeat_places = reader.places(topics.filebeat) if from_filebeat else []
     places = [*filebeat_places, *(Place(topics.packets, number) for number in topics.sites)]
-    began_s, before = time.time(), {place: reader.extent(place)[1] for place in places}
-    time.sleep(listen_s)
+    began_s, before = time(), {place: reader.extent(place)[1] for place in places}
+    sleep(listen_s)
 
     filebeat = _read_filebeat(reader, {place: before[place] for place in filebeat_places})
     yield from _filebeat_faults(filebeat, [site.name for site in settings.sites])
     for number, site in topics.sites.items():
-        windows = (m.body for _, m in _tail(reader, Place(topics.windows, number), site.name))
         window = None
-        for body in windows:
+        for _, body in _tail(reader, Place(topics.windows, number), site.name):
             window = body if isinstance(body, Window) else window
         place, packets, publishes = Place(topics.packets, number), Pulse(), Pulse()
-        for offset, message in _tail(reader, place, site.name):
-            if isinstance(message.body, PacketBatch):
-                _feel(message.body, packets, publishes, fresh=offset >= before[place])
+        faults: list[MessageError] = []
+        for offset, body in _tail(reader, place, site.name):
+            if isinstance(body, PacketBatch):
+                _feel(body, packets, publishes, fresh=offset >= before[place])
+            elif isinstance(body, MessageError):
+                faults.append(body)
+        if faults:
+            text = f"some are unreadable ({faults[-1]}); let only this release's tap write them"
+            yield Finding("warn" if packets.newest_s else "fail", f"{site.name}: packets", text)
 
         fix = f"run `cpsnet tap` for the site {site.name!r}, and read its log"
         state = window.packet_feed if window else "absent"
@@ -90,7 +96,7 @@ def _judge(
         if state == "down":
             return Finding("fail", subject, f"they have stopped; {fix}")
         return Finding("ok", subject, "flowing, by the newest window")
-    ahead_s, behind_s = pulse.newest_s - time.time(), began_s - pulse.newest_s
+    ahead_s, behind_s = pulse.newest_s - time(), began_s - pulse.newest_s
     if ahead_s > _TOLERATED_SKEW_S:
         text = f"their clock is {span(ahead_s)} ahead of this machine's; synchronise the two"
         return Finding("fail", subject, text)
@@ -103,7 +109,7 @@ def _judge(
 
 
 def _window_findings(site: str, window: Window, silence_s: float) -> Iterator[Finding]:
-    age_s = time.time() - (window.start_ns + WINDOW_NS) / SECOND_NS
+    age_s = time() - (window.start_ns + WINDOW_NS) / SECOND_NS
     if age_s > silence_s + _TOLERATED_DELAY_S:
         text = f"the newest is {span(age_s)} old; read the join's log, and check the feeds' clocks"
         yield Finding("fail", f"{site}: windows", text)
@@ -157,15 +163,20 @@ def _feel(batch: PacketBatch, packets: Pulse, publishes: Pulse, *, fresh: bool) 
             pulse.beat(int(rows["time_ns"][-1]), fresh=fresh)
 
 
-def _tail(reader: Reader, place: Place, site: str) -> Iterator[tuple[int, Message]]:
+def _tail(reader: Reader, place: Place, site: str) -> Iterator[tuple[int, object]]:
+    """The site's last messages, or why they cannot be read, with their offsets."""
     assembler = Assembler()
     for record in _last_records(reader, place, _OUR_TAIL):
         try:
+            part = wire.decode(record[1], Part)
+            if part.number and part.token not in assembler.unfinished:
+                continue  # its message began before the tail
             arrival = arrival_of(record, assembler)
-        except MessageError:
-            continue  # we may have begun in mid-message; the services report real damage
+        except MessageError as error:
+            yield record[0], error
+            continue
         if arrival and (arrival.message.site, arrival.message.run) == (site, LIVE):
-            yield record[0], arrival.message
+            yield record[0], arrival.message.body
 
 
 def _last_records(reader: Reader, place: Place, count: int) -> Iterator[tuple[int, bytes]]:

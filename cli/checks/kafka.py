@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator
+from itertools import islice
 
 from confluent_kafka import KafkaException, Producer
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource  # pyright: ignore
 
 from ...connectors.kafka.clients import REQUEST_TIMEOUT_S, connect
 from ...connectors.kafka.cluster import partition_counts, refusal, require_layout
@@ -17,6 +18,7 @@ from .feeds import check_feeds
 from .findings import Finding, examine, span
 
 _RECENT_S = 3_600
+_TOLERATED_WAIT_S = 300  # beyond the time between checkpoints, when offsets are committed
 
 
 def check_kafka(settings: Settings, listen_s: float) -> Iterator[Finding]:
@@ -34,6 +36,7 @@ def check_kafka(settings: Settings, listen_s: float) -> Iterator[Finding]:
     yield examine("scorer", lambda: _workers(admin, topics.scorer_group, "score"))
     reader = Reader(kafka, topics.join_group)
     yield from check_feeds(settings, reader, listen_s)
+    yield examine("scoring", lambda: _scoring(settings))
     yield _dead_letters(reader, topics.dead_letters)
 
 
@@ -52,7 +55,7 @@ def _layout(settings: Settings, admin: AdminClient) -> str:
 def _compaction(admin: AdminClient, topics: Topics) -> Iterator[Finding]:
     """Topics that a broker made on first use, or that people made by hand, may lack it."""
     for topic in topics.checkpoints:
-        resource = ConfigResource(ResourceType.TOPIC, topic)
+        resource = ConfigResource("topic", topic)
         try:
             policy = admin.describe_configs([resource])[resource].result()["cleanup.policy"].value
         except KafkaException as error:
@@ -82,10 +85,25 @@ def _workers(admin: AdminClient, group: str, command: str) -> str:
         members = found[group].result().members
     except KafkaException as error:
         why = refusal(f"describe the group {group}", error)
-        raise ServerError(f"{why}; grant our user Read on it") from error
+        raise ServerError(f"{why}; grant our user Describe on it") from error
     if not members:
         raise ServerError(f"no worker is in the group {group}; start `cpsnet {command}`")
     return f"{len(members)} worker{'s' * (len(members) > 1)} in the group {group}"
+
+
+def _scoring(settings: Settings) -> str:
+    """A scorer whose writes are refused stays in its group, and holds its place."""
+    topics = Topics(settings)
+    reader = Reader(settings.kafka, topics.scorer_group)
+    for place in reader.places([topics.windows]):
+        for oldest in islice(reader.read(place, reader.committed(place) or 0), 1):
+            waited_s = time.time() - oldest.timestamp()[1] / 1000
+            if waited_s > settings.service.checkpoint_interval_s + _TOLERATED_WAIT_S:
+                raise ServerError(
+                    f"a window has waited {span(waited_s)} to be stored; read the scorer's log "
+                    "for refused writes, or give it more CPU"
+                )
+    return "no window has waited long"
 
 
 def _dead_letters(reader: Reader, topic: str) -> Finding:

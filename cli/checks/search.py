@@ -52,4 +52,4 @@ def _indices(server: SearchServer) -> Finding:
             "delete them, and any template of a higher priority for those names"
         )
         return Finding("fail", "indices", text)
-    return Finding("ok", "indices", f"{len(stored):,} of ours, all writable")
+    return Finding("ok", "indices", f"{len(stored):,} of ours, none at fault")

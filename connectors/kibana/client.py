@@ -49,6 +49,8 @@ class Kibana:
         if answer.status != 200:
             fix = "let our user read saved objects"
             raise self._refusal("a look at our views", _reason(answer), fix)
+        if b'"exportedCount"' not in answer.data:
+            raise self._stranger()
 
     def _import(self, path: str, objects: list[Json], what: str, fix: str) -> bool:
         """Says whether all were taken; False if some were there already."""

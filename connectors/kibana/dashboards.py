@@ -8,7 +8,7 @@ from .lens import Chart, count, distinct, heat_map, number, statistic, table, ti
 
 class Panel(NamedTuple):
     title: str
-    index: str
+    documents: str  # the name of their indices
     chart: Chart
     query: str = ""
     width: int = 24  # of 48
@@ -46,9 +46,9 @@ _WINDOWS = count("Device-windows")
 _SITE_AND_RUN = {"observer.name": "Site", "cpsnet.run": "Replay"}
 
 
-def _figure(title: str, index: str, field: str, query: str, *, all_time: bool = False) -> Panel:
+def _figure(title: str, documents: str, field: str, query: str, *, all_time: bool = False) -> Panel:
     chart = number(distinct(field, title) if field else count(title))
-    return Panel("", index, chart, query, width=12, height=5, all_time=all_time)
+    return Panel("", documents, chart, query, width=12, height=5, all_time=all_time)
 
 
 def _feed(title: str, feed: str) -> Panel:
@@ -58,7 +58,9 @@ def _feed(title: str, feed: str) -> Panel:
 
 def _curves(title: str, **fields: str) -> Panel:
     means = (statistic("average", field, label) for label, field in fields.items())
-    return Panel(title, DIAGNOSES, timeline("line", _FEW_DEVICES, *means))
+    # Without this, devices that have no value would rank highest.
+    measured = " and ".join(f"{field}:*" for field in fields.values())
+    return Panel(title, DIAGNOSES, timeline("line", _FEW_DEVICES, *means), measured)
 
 
 OVERVIEW = Dashboard(

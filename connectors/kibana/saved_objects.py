@@ -113,7 +113,7 @@ def _heading(prefix: str, dashboard: Dashboard) -> Json:
 
 
 def _chart(prefix: str, panel: Panel) -> Content:
-    attributes = panel.chart.attributes(index_name(prefix, panel.index), panel.query)
+    attributes = panel.chart.attributes(index_name(prefix, panel.documents), panel.query)
     config: Json = {"attributes": attributes, "enhancements": {}}
     references = [*attributes["references"]]
     if panel.all_time:

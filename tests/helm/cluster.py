@@ -117,7 +117,10 @@ class Cluster:
             helm = subprocess.Popen(command, env=self._environment, stdout=output, stderr=output)
         while helm.poll() is None and found is None:  # Helm gives up by itself
             for job in self.get("jobs")["items"]:
-                if job["metadata"]["name"].endswith("-setup") and job["metadata"]["uid"] not in earlier:
+                if (
+                    job["metadata"]["name"].endswith("-setup")
+                    and job["metadata"]["uid"] not in earlier
+                ):
                     found = self.get("configmaps,deployments,networkpolicies")["items"]
                     self._end(job, succeeded=setup_succeeds)
             time.sleep(0.3)

@@ -7,9 +7,8 @@ import yaml
 
 from cpsnet.schema.settings import Settings
 from helm.values_schema import values_schema
-from tests.helm.tools import CHART, ROOT, merged, pods, render, run, template
+from tests.helm.tools import CHART, EVERYTHING, ROOT, merged, pods, render, run, template
 
-EVERYTHING = yaml.safe_load((ROOT / "tests/helm/everything.yaml").read_text())
 TAP = {"tap": {"enabled": True, "interface": "eth1"}}
 
 
@@ -79,6 +78,11 @@ def test_text_and_numbers_reach_the_settings_unchanged():
     assert [site.name for site in settings.sites] == [name, "no", "007"]
     assert settings.detection.sensor_trust_s == 2_000_000
     assert settings.detection.maintenance[0].reason == "a: b\n#c"
+
+
+def test_the_example_in_the_docs_works():
+    example = (ROOT / "docs/deploy.md").read_text().split("```yaml")[1].split("```")[0]
+    assert settings_of(render(yaml.safe_load(example))).detection.close_after_s == 60
 
 
 def test_an_inventory_keeps_its_bytes(tmp_path):

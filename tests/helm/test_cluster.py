@@ -1,12 +1,9 @@
 import pytest
-import yaml
 
 from tests.helm.cluster import RESTRICTED, api_server
-from tests.helm.tools import ROOT, merged, template
+from tests.helm.tools import EVERYTHING, merged, template
 
 pytestmark = pytest.mark.servers
-
-EVERYTHING = yaml.safe_load((ROOT / "tests/helm/everything.yaml").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +57,9 @@ def test_it_installs_upgrades_and_rolls_back(cluster):
 
 
 @pytest.mark.parametrize(
-    ("values", "release"), [({}, "gated"), (EVERYTHING, "2027.long-" + "x" * 43)], ids=["bare", "all"]
+    ("values", "release"),
+    [({}, "gated"), (EVERYTHING, "2027.long-" + "x" * 43)],
+    ids=["bare", "all"],
 )
 def test_it_passes_the_restricted_gate_with_the_tap_off(cluster, values, release):
     done = gate(cluster, values, "--warnings-as-errors", release=release)

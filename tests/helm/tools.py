@@ -13,6 +13,7 @@ from tests.servers.install import CACHE, _install
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
 REQUIRED = {"kafka": {"bootstrapServers": "kafka:9092"}, "elasticsearch": {"url": "http://es:9200"}}
+EVERYTHING = yaml.safe_load((ROOT / "tests/helm/everything.yaml").read_text())
 
 _KUBERNETES = "1.34.3"
 _PACKAGES = (
