@@ -1,7 +1,6 @@
 """Histories in, calibrated probabilities out, on the best device at hand."""
 
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,16 +19,13 @@ class Predictor:
     def __init__(self, bundle: Bundle, device: torch.device | None = None) -> None:
         self.bundle, self._runner = bundle, choose_runner(bundle, device or best_device())
         self.backend = self._runner.name
-
-    def hold(self, array: np.ndarray) -> Any:
-        """The array where the model reads it: as it is for a CPU, and as a tensor on a GPU."""
-        return self._runner.hold(array)
+        self.arrays = self._runner.arrays
+        """numpy, or a stand-in whose arrays are on the GPU, where `predict` reads them in place."""
 
     def predict(self, histories: np.ndarray, used: np.ndarray) -> np.ndarray:
         """Float32 (batch, classes), about the last row of each history (batch, length, width).
 
         Only the last `used` rows of each are read. A history's result depends on nothing else.
-        The histories may also be what `hold` gave.
         """
         return self.bundle.card.calibration.apply(self.outputs(histories, used).logits).numpy()
 

@@ -79,7 +79,7 @@ def check(runner: DeviceRunner, bundle: Bundle, tolerance: float) -> None:
         used, members = np.linspace(length, 1, _PROBES).astype(np.int64), np.arange(_PROBES)
         with torch.inference_mode():
             exact = reference(torch.from_numpy(pad(histories, used, members, length)).double())
-        held = runner.hold(histories)
+        held = runner.arrays.asarray(histories)
         together = _logits(runner, held, used, np.resize(members, runner.largest_batch), length)
         error = (together[:_PROBES] - exact.logits).abs().max() / exact.logits.abs().max()
         if not error <= tolerance:

@@ -158,4 +158,9 @@ class GpuLayers:
 
 def _row_tiles(x: Tensor) -> dict[str, int]:
     block = triton.next_power_of_2(x.shape[2])
-    return {"CHANNELS": x.shape[2], "ROWS": min(_TILE_VALUES // block, 64), "BLOCK": block, **OPTIONS}
+    return {
+        "CHANNELS": x.shape[2],
+        "ROWS": min(_TILE_VALUES // block, 64),
+        "BLOCK": block,
+        **OPTIONS,
+    }

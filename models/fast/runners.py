@@ -21,8 +21,7 @@ _LEAST_SHARED_ROWS = 1024  # with fewer each, threads would mostly wait for the 
 
 class Runner(Protocol):
     name: str
-
-    def hold(self, array: np.ndarray) -> Any: ...
+    arrays: Any  # numpy, or its stand-in for another device
 
     def run(
         self, histories: Any, used: np.ndarray, members: np.ndarray, length: int
@@ -35,14 +34,12 @@ class CpuRunner:
     """Operations this small gain little from threads, so each core takes whole chunks."""
 
     name = "cpu-numba"
+    arrays: Any = np
 
     def __init__(self, network: Network, width: int) -> None:
         self._network, self._chunk_rows = network, _CPU_CHUNK_VALUES // max(width, 32)
         self._workers = torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._workers, "predictor", torch.set_num_threads, (1,))
-
-    def hold(self, array: np.ndarray) -> np.ndarray:
-        return array
 
     def run(
         self, histories: np.ndarray, used: np.ndarray, members: np.ndarray, length: int
@@ -60,6 +57,16 @@ class CpuRunner:
 Step = Callable[[], Scores]
 
 
+class DeviceArrays:
+    """As much of numpy as it takes to keep histories on a device."""
+
+    float32 = torch.float32
+
+    def __init__(self, device: torch.device) -> None:
+        self.empty = partial(torch.empty, device=device)
+        self.asarray = partial(torch.asarray, device=device)
+
+
 class DeviceRunner:
     """Batches are rounded up to powers of two, so that each size is recorded once and replayed."""
 
@@ -72,11 +79,9 @@ class DeviceRunner:
         largest_batch: int = 1024,
     ) -> None:
         self.name, self.largest_batch = name, largest_batch
+        self.arrays: Any = DeviceArrays(device)
         self._network, self._device, self._record = network.to(device), device, record
         self._buckets: dict[tuple[int, int], tuple[Tensor, Tensor, Step]] = {}
-
-    def hold(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self._device)
 
     @torch.inference_mode()
     def run(

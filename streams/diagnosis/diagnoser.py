@@ -59,7 +59,8 @@ class _Due(NamedTuple):
 class Diagnoser:
     def __init__(self, site: str, run: str, predictor: Scorer, settings: DetectionSettings) -> None:
         self.settings = settings
-        self._predictor, self._histories, self._state = predictor, Histories(), _State(site, run)
+        self._predictor, self._histories = predictor, Histories(predictor)
+        self._state = _State(site, run)
 
     @classmethod
     def restore(cls, snapshot: bytes, predictor: Scorer, settings: DetectionSettings) -> Self:
@@ -79,7 +80,7 @@ class Diagnoser:
     @predictor.setter
     def predictor(self, predictor: Scorer) -> None:
         """Another bundle may encode rows differently, so the histories must be rebuilt."""
-        self._predictor, self._histories = predictor, Histories()
+        self._predictor, self._histories = predictor, Histories(predictor)
 
     @property
     def next_sequence(self) -> int:

@@ -16,7 +16,7 @@ from ...schema.windows import Window
 
 _BATCH_HISTORIES = 512
 _TAPE_ROWS = HISTORY_WINDOWS + 32
-_REWOUND_AT_ONCE = 16  # numpy takes a copy of what overlaps, which should stay in the cache
+_REWOUND_AT_ONCE = 16  # they overlap, so they go by a copy, which should stay in the cache
 
 
 class Encoder(Protocol):
@@ -35,10 +35,16 @@ class Scorer(Protocol):
     def predict(self, histories: np.ndarray, used: np.ndarray) -> np.ndarray: ...
 
 
+def _arrays_of(scorer: Scorer) -> Any:
+    """numpy, unless the scorer has arrays on a GPU: then only new rows travel there."""
+    return getattr(scorer, "arrays", np)
+
+
 class Histories:
     """Rows are appended along a tape, so that all the histories together are one view of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, scorer: Scorer) -> None:
+        self._arrays = _arrays_of(scorer)
         self._slots = Slots(limit=0)  # any device that is away may lose its slot
         self._tape = np.empty((0, _TAPE_ROWS, 0), np.float32)
         self._used = np.empty(0, np.int64)
@@ -59,20 +65,22 @@ class Histories:
         follows = self._newest == (window.sequence - 1, window.index - 1)
         self._newest, self._pushes = (window.sequence, window.index), self._pushes + 1
         slots, fresh = self._slots.assign([device.name for device in window.devices], self._pushes)
-        if not len(self._tape):
-            self._tape = np.empty((0, _TAPE_ROWS, rows.shape[1]), np.float32)
-        if len(self._slots) > len(self._tape):
+        arrays, held = self._arrays, len(self._tape)
+        if not held or len(self._slots) > held:
             room = len(self._slots) * 9 // 8
-            self._tape, self._used = grown(self._tape, room), grown(self._used, room)
+            tape = arrays.empty((room, _TAPE_ROWS, rows.shape[1]), dtype=arrays.float32)
+            if held:
+                tape[:held] = self._tape
+            self._tape, self._used = tape, grown(self._used, room)
         if self._end == _TAPE_ROWS:
             for first in range(0, len(self._slots), _REWOUND_AT_ONCE):
                 tape = self._tape[first : first + _REWOUND_AT_ONCE]
-                tape[:, :HISTORY_WINDOWS] = tape[:, -HISTORY_WINDOWS:]
+                tape[:, :HISTORY_WINDOWS] = arrays.asarray(tape[:, -HISTORY_WINDOWS:], copy=True)
             self._end = HISTORY_WINDOWS
         used = np.minimum(self._used[slots] * (follows & ~fresh) + 1, HISTORY_WINDOWS)
         self._used[:] = 0
         self._used[slots] = used
-        self._tape[slots, self._end] = rows
+        self._tape[slots, self._end] = arrays.asarray(rows)
         self._end += 1
         return slots, used
 
@@ -82,7 +90,7 @@ class Batch:
 
     def __init__(self, scorer: Scorer, expected: int) -> None:
         self._scorer, self._room = scorer, min(expected, _BATCH_HISTORIES)
-        self._buffer: np.ndarray | None = None
+        self._buffer: Any = None
         self._used = np.empty(self._room, np.int64)
         self._filled = self._added = 0
         self._scored = [np.empty((0, len(scorer.bundle.classes)), np.float32)]
@@ -97,11 +105,19 @@ class Batch:
             self._scored.append(self._scorer.predict(histories, lengths)[slots])
             return slice(start, self._added)
         if self._buffer is None:
-            self._buffer = np.empty((self._room, *histories.shape[1:]), np.float32)
-        for slot, length in zip(slots.tolist(), used.tolist(), strict=True):
-            self._buffer[self._filled, -length:] = histories[slot, -length:]
-            self._used[self._filled] = length
-            self._filled += 1
+            shape = self._room, *histories.shape[1:]
+            self._buffer = _arrays_of(self._scorer).empty(shape, dtype=histories.dtype)
+        places, lengths, first = slots.tolist(), used.tolist(), 0
+        while first < len(places):
+            # Neighbours are copied together, since each copy on a GPU is a launch.
+            count, most = 1, min(len(places) - first, self._room - self._filled)
+            while count < most and places[first + count] == places[first] + count:
+                count += 1
+            own, target = lengths[first : first + count], slice(self._filled, self._filled + count)
+            source = histories[places[first] : places[first] + count]
+            self._buffer[target, -max(own) :] = source[:, -max(own) :]
+            self._used[target] = own
+            first, self._filled = first + count, target.stop
             if self._filled == self._room:
                 self._flush()
         return slice(start, self._added)
