@@ -194,10 +194,11 @@ class SensorBaseline(Struct, eq=False):
     def _patience(self) -> np.ndarray:
         """Infinite for a sensor that reports on events, or whose rhythm is not yet known."""
         state = self.state
-        gaps = np.maximum(state["reports"] - 1, 1)
-        mean_gap = (state["last_heard"] - state["first_heard"]) / gaps
-        regular = (state["reports"] > 2) & (state["longest_gap"] <= 3 * mean_gap + _LEAST_SILENCE)
-        return np.where(regular, state["longest_gap"] * (3 + 30 / gaps), np.inf)
+        watched, longest = state["last_heard"] - state["first_heard"], state["longest_gap"]
+        mean_gap = watched / np.maximum(state["reports"] - 1, 1)
+        regular = (state["reports"] > 2) & (longest <= 3 * mean_gap + _LEAST_SILENCE)
+        # The fewer such gaps it has been watched for, the likelier is a longer one.
+        return np.where(regular, longest * (3 + 30 * longest / np.maximum(watched, 1)), np.inf)
 
     def _silent(self, listed: np.ndarray) -> list[Oddity]:
         silence = self.now - self.state["last_heard"]
