@@ -37,8 +37,9 @@ def print_summary(results: "ResultsFolder") -> None:
         name: f"{summary[name]:,} {name.removesuffix('s' if summary[name] == 1 else '')}"
         for name in ("incidents", "devices", "windows", "packets", "readings")
     }
+    read = " and ".join(counted[name] for name in ("packets", "readings") if summary[name])
     console.print(
-        "{incidents} among {devices} in {windows}, from {packets} and {readings}".format(**counted)
+        "{incidents} among {devices} in {windows}".format(**counted) + (read and f", from {read}")
     )
     for reason, count in summary["set_aside"].items():
         console.print(f"Set aside, {reason}: {count:,}")

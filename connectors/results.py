@@ -1,6 +1,7 @@
 """The folder that `scan` and `demo` leave: documents as JSON lines, a summary and a report."""
 
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -16,7 +17,7 @@ from .inventory import write_inventory
 from .report import VerdictMap, write_report
 
 _DIAGNOSIS, _INCIDENT = json.Decoder(Diagnosis), json.Decoder(Incident)
-_FILES = ("diagnoses.jsonl", "incidents.jsonl", "summary.json", "report.html", "devices.csv")
+_FILES = ("diagnoses.jsonl", "incidents.jsonl", "summary.json", "report.html", "devices-found.csv")
 _MOST_TOPICS = 64  # for each device
 
 
@@ -33,20 +34,14 @@ class ResultsFolder:
         self._incidents: dict[str, Document] = {}
         self._devices: dict[str, Device] = {}
         self._topics: dict[str, dict[str, None]] = {}
-        self._model, self._inventory_name = "", "devices.csv"
+        self._model = ""
 
     def protect(self, inputs: Iterable[Path]) -> None:
-        """An inventory that was edited in place and given back is left as it is."""
+        """Refuses inputs that the results would replace."""
+        written = [self.out / name for name in _FILES if (self.out / name).exists()]
         for given in inputs:
-            for name in _FILES:
-                if (
-                    given.exists()
-                    and (self.out / name).exists()
-                    and given.samefile(self.out / name)
-                ):
-                    if name != "devices.csv":
-                        raise InputError(f"{given} would be overwritten; choose another --out")
-                    self._inventory_name = "devices-found.csv"
+            if given.exists() and any(map(given.samefile, written)):
+                raise InputError(f"{given} would be overwritten; rename it or choose another --out")
 
     def __enter__(self) -> Self:
         if self.out.exists() and not self.out.is_dir():
@@ -61,11 +56,8 @@ class ResultsFolder:
         self._diagnoses.close()
         lines = (document.source + b"\n" for document in self._incidents.values())
         (self.out / "incidents.jsonl").write_bytes(b"".join(lines))
-        summary = self.summary
+        summary = self.summary | {"inventory_sha256": self._write_inventory()}
         (self.out / "summary.json").write_bytes(json.format(json.encode(summary)) + b"\n")
-        topics = {name: list(topics) for name, topics in self._topics.items()}
-        inventory = self.out / self._inventory_name
-        write_inventory(self._devices.values(), topics, inventory, self._inventory)
         report = self.out / "report.html"
         write_report(report, self._title, summary, self._map, self._devices, self.incidents)
 
@@ -101,6 +93,16 @@ class ResultsFolder:
                 self._tally.add(Tally(run.packets, run.readings, run.set_aside))
                 self._model, self._ended = run.model, True
 
+    def _write_inventory(self) -> str | None:
+        """A devices.csv that is not just as the last run left it is the user's, and is kept."""
+        path, summary = self.out / "devices.csv", self.out / "summary.json"
+        earlier = summary.read_bytes() if summary.exists() else b""
+        ours = not path.exists() or _digest(path).encode() in earlier
+        topics = {name: list(topics) for name, topics in self._topics.items()}
+        target = path if ours else self.out / "devices-found.csv"
+        write_inventory(self._devices.values(), topics, target, self._inventory)
+        return _digest(path) if ours else None
+
     def _note(self, diagnosis: Diagnosis) -> None:
         host, facts = diagnosis.host, diagnosis.cpsnet
         self._model = facts.model
@@ -111,3 +113,7 @@ class ResultsFolder:
         )
         if facts.sensors and len(topics := self._topics.setdefault(host.name, {})) < _MOST_TOPICS:
             topics.update(dict.fromkeys(sorted(sensor.topic for sensor in facts.sensors)))
+
+
+def _digest(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()

@@ -68,7 +68,8 @@ class Histories:
         arrays, held = self._arrays, len(self._tape)
         if not held or len(self._slots) > held:
             room = len(self._slots) * 9 // 8
-            tape = arrays.empty((room, _TAPE_ROWS, rows.shape[1]), dtype=arrays.float32)
+            # Zeros, since a large window is scored along with the slots of absent devices.
+            tape = arrays.zeros((room, _TAPE_ROWS, rows.shape[1]), dtype=arrays.float32)
             if held:
                 tape[:held] = self._tape
             self._tape, self._used = tape, grown(self._used, room)

@@ -49,7 +49,7 @@ def test_the_folder_holds_every_diagnosis_and_each_incidents_last_version(floode
     assert lines(tmp_path / "diagnoses.jsonl") == flooded.diagnoses
     assert lines(tmp_path / "incidents.jsonl") == flooded.incidents
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary | {"verdicts": None} == {
+    assert summary | {"verdicts": None, "inventory_sha256": None} == {
         "packets": 13_200,
         "readings": 0,
         "windows": 40,
@@ -59,6 +59,7 @@ def test_the_folder_holds_every_diagnosis_and_each_incidents_last_version(floode
         "verdicts": None,
         "model": "rules",
         "complete": True,
+        "inventory_sha256": None,
     }
     assert sum(summary["verdicts"].values()) == len(flooded.diagnoses)
 
@@ -69,16 +70,28 @@ def test_the_devices_that_were_found_can_be_given_back_as_an_inventory(flooded, 
     assert {(entry.macs, entry.networks) for entry in inventory} == expected
 
 
-def test_an_inventory_that_was_edited_in_place_is_not_overwritten(flooded, tmp_path):
+def test_an_inventory_is_replaced_only_while_it_is_as_we_wrote_it(flooded, tmp_path):
+    inventory = written(tmp_path, outcome([]).documents) / "devices.csv"
+    written(tmp_path, flooded.documents)
+    assert len(read_inventory(inventory)) == 5
+    edited = inventory.read_bytes().replace(host(1)[0].encode(), b"master", 1)
+    inventory.write_bytes(edited)
+    for _ in range(2):
+        written(tmp_path, flooded.documents)
+        assert inventory.read_bytes() == edited
+    assert len(read_inventory(tmp_path / "devices-found.csv")) == 5
+
+
+def test_an_inventory_that_we_never_wrote_is_kept(flooded, tmp_path):
     (tmp_path / "devices.csv").write_text("mine")
-    results = ResultsFolder(tmp_path)
-    results.protect([tmp_path / "devices.csv"])
-    with results:
-        results.write(flooded.documents)
-    assert (tmp_path / "devices.csv").read_text() == "mine"
-    assert (tmp_path / "devices-found.csv").exists()
+    assert (written(tmp_path, flooded.documents) / "devices.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["diagnoses.jsonl", "devices-found.csv"])
+def test_an_input_that_would_be_replaced_is_refused(tmp_path, name):
+    (tmp_path / name).touch()
     with pytest.raises(InputError, match="overwritten"):
-        results.protect([tmp_path / "diagnoses.jsonl"])
+        ResultsFolder(tmp_path).protect([tmp_path / name])
 
 
 def test_after_a_failure_the_files_cover_what_came_before_and_say_so(flooded, tmp_path):
