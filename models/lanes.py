@@ -24,7 +24,7 @@ LOG2_E = math.log2(math.e)
 
 Lanes = Any
 kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
-inlined: Any = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+inlined: Any = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)  # pyright: ignore
 
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 _INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)

@@ -5,7 +5,8 @@ way `w` runs backwards if `w + reverse` is odd. A scan's program walks one seque
 channels, with its states in registers. Sums are float32 whatever the tensors are.
 """
 
-# pyright: reportArgumentType=false, reportIndexIssue=false, reportOptionalOperand=false
+# Triton's language is not Python to a type checker.
+# pyright: reportArgumentType=false, reportGeneralTypeIssues=false
 # ruff: noqa: ANN001, ANN202
 
 import torch

@@ -1,7 +1,7 @@
 """The folded network's layers for one CPU core, in float32.
 
-The matrices are too small for a BLAS to pay for its packing, and it can neither read a window of
-rows in place nor apply an activation. A row's result is the same, bit for bit, in any batch.
+A BLAS is no faster on matrices this small, and can neither read overlapping rows in place nor apply
+an activation. A row's result is the same, bit for bit, in any batch.
 """
 
 import numpy as np

@@ -85,7 +85,7 @@ def _pack(weight: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """An affine map as panels (panels, rows, LANES), and the span of each that is not zero."""
     matrix = functional.pad(weight.flatten(0, 1).float(), (0, -weight.shape[2] % LANES))
     panels = _aligned(matrix.unflatten(1, (-1, LANES)).transpose(0, 1).numpy())
-    used = panels.any(2)
+    used = np.asarray(panels.any(2))
     return panels, np.column_stack([used.argmax(1), used.shape[1] - used[:, ::-1].argmax(1)])
 
 

@@ -4,7 +4,8 @@ Tiles are the same for any batch, so a row's result is too, bit for bit. A BLAS 
 the batch, and half precision would magnify the difference past what confidences may vary by.
 """
 
-# pyright: reportArgumentType=false, reportIndexIssue=false, reportOptionalOperand=false
+# Triton's language is not Python to a type checker.
+# pyright: reportArgumentType=false, reportGeneralTypeIssues=false
 # ruff: noqa: ANN001, ANN202
 
 from collections.abc import Callable
@@ -138,7 +139,7 @@ class GpuLayers:
         return scan
 
     def stem(self, stem: Stem) -> Stem:
-        stem.proj = Plain(self.projection(affine(stem.proj)))
+        stem.add_module("proj", Plain(self.projection(affine(stem.proj))))
         return stem
 
     def normalise(self, x: Tensor, epsilon: float) -> Tensor:

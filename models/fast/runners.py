@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import ceil, isqrt
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 
 from ..history import pad
+from ..lanes import LANES
 from ..network import Network
 
 Scores = tuple[Tensor, Tensor]
 """Logits and embeddings, on the CPU."""
 
 _CPU_CHUNK_VALUES = 1 << 18  # in one layer's output: a few of them stay in a core's cache
-_LEAST_SHARED_ROWS = 1024  # with fewer each, threads would mostly wait for the interpreter
+_INTERPRETER_VALUES = 1 << 14  # a chunk holds the interpreter's lock as long as so many take
 
 
 class Runner(Protocol):
@@ -37,7 +39,7 @@ class CpuRunner:
     arrays: Any = np
 
     def __init__(self, network: Network, width: int) -> None:
-        self._network, self._chunk_rows = network, _CPU_CHUNK_VALUES // max(width, 32)
+        self._network, self._width = network, max(width, LANES)
         self._workers = torch.get_num_threads()
         self._pool = ThreadPoolExecutor(self._workers, "predictor", torch.set_num_threads, (1,))
 
@@ -48,9 +50,10 @@ class CpuRunner:
             with torch.inference_mode():
                 return self._network(torch.from_numpy(pad(histories, used, chunk, length)))[:2]
 
-        rows = len(members) * length
-        rounds = -(-rows // (self._chunk_rows * self._workers))
-        chunks = max(1, min(rounds * self._workers, rows // _LEAST_SHARED_ROWS, len(members)))
+        values = len(members) * length * self._width
+        # n chunks take n turns at the lock and a share of the rest, which is least at the root.
+        cores = max(1, min(self._workers, isqrt(values // _INTERPRETER_VALUES)))
+        chunks = min(cores * ceil(values / cores / _CPU_CHUNK_VALUES), len(members))
         return self._pool.map(score, np.array_split(members, chunks))
 
 
@@ -64,6 +67,7 @@ class DeviceArrays:
 
     def __init__(self, device: torch.device) -> None:
         self.empty = partial(torch.empty, device=device)
+        self.zeros = partial(torch.zeros, device=device)
         self.asarray = partial(torch.asarray, device=device)
 
 

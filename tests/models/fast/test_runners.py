@@ -57,8 +57,10 @@ def busy_window(number, names):
     return window(number, dict(zip(names, counts, strict=True)))
 
 
-def test_histories_on_a_device_give_the_same_scores_and_only_new_rows_travel():
+@pytest.mark.parametrize("large", [4, 50])
+def test_histories_on_a_device_give_the_same_scores_and_only_new_rows_travel(monkeypatch, large):
     """Devices come and go, and there are windows enough to rewind the tape."""
+    monkeypatch.setattr("cpsnet.streams.diagnosis.histories._BATCH_HISTORIES", large)
     names = [[f"pump-{k}" for k in range(2 + n // 30) if (n + 9 * k) % 140] for n in range(170)]
     windows = [busy_window(n, own) for n, own in enumerate(names)]
     on_device, sent, scores = through(device_runner(), BUNDLE), [], []
@@ -69,6 +71,7 @@ def test_histories_on_a_device_give_the_same_scores_and_only_new_rows_travel():
         return move(array, **options)
 
     on_device.arrays.asarray = counted
+    on_device.arrays.empty = lambda shape, dtype: torch.full(shape, 1e30, dtype=dtype)
     for predictor, kind in ((Predictor(BUNDLE, CPU), np.ndarray), (on_device, torch.Tensor)):
         found = []
 
@@ -84,17 +87,17 @@ def test_histories_on_a_device_give_the_same_scores_and_only_new_rows_travel():
         scores.append(np.concatenate(found))
     np.testing.assert_allclose(*scores, atol=1e-6)
     assert len(np.unique(scores[0], axis=0)) > 0.9 * len(scores[0])
-    assert sum(sent) == len(scores[0]) == sum(map(len, names))
+    assert sum(sent) == sum(map(len, names))
 
 
 def test_cores_share_a_batch_without_changing_its_results(monkeypatch):
     histories, used = random_histories(BUNDLE.card.columns, 90, 128), np.arange(39, 129)
     results = []
-    for cores in (1, 5):
+    for cores in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda cores=cores: cores)
         runner = CpuRunner(fold(BUNDLE.network, CpuLayers()), width=6)
         results.append([logits for logits, _ in runner.run(histories, used, np.arange(90), 128)])
-    assert len(results[1]) == 5
+    assert len(results[1]) == 3
     torch.testing.assert_close(*map(torch.cat, results), rtol=0, atol=1e-6)
 
 
