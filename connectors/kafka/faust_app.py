@@ -10,6 +10,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any, TypeVar, cast
@@ -30,6 +31,7 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 log.setLevel(logging.WARNING)  # our subclasses would log Faust's every start and stop here
 
+_RECORDS_PER_POLL = 8000
 _NOWHERE = TopicPartition("", 0)  # to aiokafka, asking for no partitions means all of them
 _DENIALS = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
 
@@ -85,7 +87,7 @@ class _App(faust.App):
         for name, stage in stages.items():
             topic = self.topic(*stage.topics, acks=False, schema=_PollSchema())
             self.agent(topic, name=name)(self._agent_of(stage))
-        self.on_partitions_assigned.connect(self._assign)
+        self.on_partitions_assigned.connect(cast(Any, self._assign))
         self.on_partitions_revoked.connect(self._revoke)
 
     async def run_until(self, stopping: Event) -> None:
@@ -225,7 +227,11 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             if self._positions.get(place) != offset:
                 consumer.seek(tps[place], offset)
                 self._positions[place] = offset
-        polled = await consumer.getmany(_NOWHERE, *tps.values(), timeout_ms=int(wait_s * 1000))
+        try:
+            polled = await self._poll(list(tps.values()), wait_s)
+        except errors.KafkaError:
+            self._positions = {}
+            raise
         if generation != self.app.generation:
             return {}
         fetches = {}
@@ -237,6 +243,15 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
                 records = [(record.offset, record.value or b"") for record in polled.get(tp, ())]
                 fetches[place], self._positions[place] = Fetch(records, end), end
         return fetches
+
+    async def _poll(self, tps: list[TopicPartition], wait_s: float) -> dict[TopicPartition, list]:
+        """A bounded share of each partition, so that one's backlog never keeps another waiting."""
+        take = partial(self._ensure_consumer().getmany, max_records=_RECORDS_PER_POLL)
+        polled = await take(_NOWHERE, *tps, timeout_ms=int(wait_s * 1000))
+        if sum(map(len, polled.values())) == _RECORDS_PER_POLL:
+            for tp in set(tps).difference(polled):
+                polled |= await take(tp)
+        return polled
 
     async def check_coordinator(self) -> None:
         """After an error the coordinator waits until someone has seen it, and Faust never looks."""

@@ -13,7 +13,7 @@ from confluent_kafka import (
     Message,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
 
 from ...schema.server_settings import KafkaSettings
 from .clients import REQUEST_TIMEOUT_S, connect
@@ -104,10 +104,8 @@ class Surveyor:
             if places and time.monotonic() - self._asked_at >= SURVEY_INTERVAL_S:
                 self._asked_at = time.monotonic()
                 self._admin.poll(0)
-                self._answers = self._admin.list_offsets(
-                    {TopicPartition(*place): OffsetSpec.latest() for place in places},
-                    request_timeout=REQUEST_TIMEOUT_S,
-                )
+                asked: dict = {TopicPartition(*place): OffsetSpec.latest() for place in places}
+                self._answers = self._admin.list_offsets(asked, request_timeout=REQUEST_TIMEOUT_S)
             return None
         if not all(answer.done() for answer in self._answers.values()):
             return None

@@ -19,11 +19,11 @@ def run_join(settings: Settings) -> None:
         group = Topics(settings).join_group
         worker = Worker(settings, group, health)
         stages = {"router": Router(worker), "join": Joiner(worker)}
-        _compile_kernels()
+        compile_kernels()
         run_agents(settings.kafka, group, stages, stopping)
 
 
-def _compile_kernels() -> None:
+def compile_kernels() -> None:
     """Before joining the group, where the wait would hold up partitions."""
     packets = np.zeros(1, PACKET)
     packets["src_mac"] = 2

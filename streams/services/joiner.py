@@ -36,7 +36,7 @@ from .worker import Worker
 MAX_LEAD = 16  # windows that one input may be ahead of the other before it is held back
 NOTABLE_SKEW_S = 30
 _TURN_S = 0.1  # of one partition, before the next
-_FRESH_S = 5  # how long a survey, or a router's report, says anything about now
+_FRESH_S = 5  # how long a survey says anything about now; a router's report, twice that
 
 log = structlog.get_logger(__name__)
 
@@ -54,7 +54,8 @@ class JoinPartition(Partition[_Run]):
         self._begin = begin
         self._drained_at = dict.fromkeys(sources, -float("inf"))
         self._survey = Survey(time.monotonic(), {})
-        self._skews_s: deque[float] = deque(maxlen=9)
+        self._skews_s: deque[float] = deque(maxlen=15)
+        self._skew_taken_at = 0.0
         self._skewed = False
         topics = worker.topics
         self._live_key = (topics.sites[number].name, LIVE) if begin else None
@@ -107,7 +108,7 @@ class JoinPartition(Partition[_Run]):
 
     def _read_up_to(self, survey: Survey) -> list[Feed]:
         fresh_since = time.monotonic() - _FRESH_S
-        routed = all(drained_at > fresh_since for drained_at in self._drained_at.values())
+        routed = all(at > fresh_since - _FRESH_S for at in self._drained_at.values())
         return [
             feed
             for feed, each in self._feeds.items()
@@ -156,8 +157,10 @@ class JoinPartition(Partition[_Run]):
         """While both feeds are current, the gap between their times is one between clocks."""
         packet_clock_ns, times_ns = run.join.packet_clock_ns, batch.readings.rows["time_ns"]
         current = len(self._read_up_to(self._survey)) == 2 and not run.silence.is_silent("packets")
-        if not current or packet_clock_ns is None or not len(times_ns):
+        due = time.monotonic() - self._skew_taken_at >= 1  # so that one burst cannot decide
+        if not (current and due) or packet_clock_ns is None or not len(times_ns):
             return
+        self._skew_taken_at = time.monotonic()
         self._skews_s.append((int(times_ns[-1]) - packet_clock_ns) / SECOND_NS)
         if len(self._skews_s) == self._skews_s.maxlen:
             skew_s = median(self._skews_s)

@@ -86,14 +86,13 @@ class Partition(ABC, Generic[Run]):
         if len(self.finished) > _FINISHED_KEPT:
             del self.finished[next(iter(self.finished))]
 
-    def checkpoint(self) -> Offsets:
+    def checkpoint(self) -> None:
         """The caller vouches that all output so far is stored, or is with our producer."""
         if self.offsets == self._saved_offsets:
-            return {}
+            return
         runs = [self.save(key, run) for key, run in self.runs.items()]
         self._store.save(Checkpoint([i.saved() for i in self.inputs], runs, list(self.finished)))
         self._saved_offsets = self.offsets
-        return self.offsets
 
 
 Kind = TypeVar("Kind", bound=Partition)
@@ -118,7 +117,6 @@ class PartitionedStage(ABC, Generic[Kind]):
         return True
 
     def assign(self, places: set[Place]) -> None:
-        self.pulse.assigned(True)
         for number in sorted({place.partition for place in places}):
             # While `cpsnet setup` adds a site, one of its topics may have grown before the other.
             complete = all(Place(topic, number) in places for topic in self.topics)
@@ -127,6 +125,7 @@ class PartitionedStage(ABC, Generic[Kind]):
                 self.worker.health.progress(self.name)
         self._checkpoint_at = time.monotonic() + self.worker.settings.service.checkpoint_interval_s
         log.info("assigned", stage=self.name, partitions=list(self.partitions))
+        self.pulse.assigned(True)
 
     def wanted(self) -> Offsets:
         return {each.place: each.fetch_from for each in self._inputs() if each.has_room}
@@ -135,7 +134,7 @@ class PartitionedStage(ABC, Generic[Kind]):
         for each in self._inputs():
             if each.place in fetches:
                 each.accept(fetches[each.place])
-        self.pulse.take_survey({each.place: each.offset for each in self._inputs()})
+        self.pulse.take_survey(self._offsets())
         worked = self.work() or bool(fetches)
         self.pulse.beat(self.wanted(), worked=worked, owns_any=bool(self.partitions))
         return self.checkpoint() if time.monotonic() >= self._checkpoint_at else {}
@@ -151,16 +150,17 @@ class PartitionedStage(ABC, Generic[Kind]):
         if not self.output_is_safe:
             return {}
         started = time.monotonic()
-        offsets: Offsets = {}
         for partition in self.partitions.values():
-            offsets |= partition.checkpoint()
+            partition.checkpoint()
         took_s = time.monotonic() - started
-        if offsets:
-            metrics.CHECKPOINT_SECONDS.observe(took_s)
+        metrics.CHECKPOINT_SECONDS.observe(took_s)
         # A very large state is saved less often, so that saving never crowds out the work.
         interval_s = self.worker.settings.service.checkpoint_interval_s
         self._checkpoint_at = time.monotonic() + min(max(interval_s, 10 * took_s), 10 * interval_s)
-        return offsets
+        return self._offsets()
+
+    def _offsets(self) -> Offsets:
+        return {each.place: each.offset for each in self._inputs()}
 
     def _inputs(self) -> list[Input]:
         return [each for partition in self.partitions.values() for each in partition.inputs]

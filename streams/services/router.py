@@ -19,7 +19,7 @@ from ...schema.tally import Reason
 from . import metrics
 from .worker import Pulse, Worker, origin_of
 
-_COMMIT_INTERVAL_S = 2
+_QUIET_REPORT_S = 3  # between reports on topics where nothing happens
 
 log = structlog.get_logger(__name__)
 
@@ -32,9 +32,10 @@ class Router:
         self.topics = (*worker.topics.filebeat, worker.topics.replay_filebeat)
         self._pulse = Pulse(worker, "router")
         self._offsets: Offsets = {}
-        self._committed: Offsets = {}
         self._committed_at = 0.0
         self._sources: dict[bool, tuple[str, ...]] = {}  # by whether they are live
+        self._routed_at = dict.fromkeys((True, False), 0.0)  # likewise
+        self._reported_at = dict.fromkeys((True, False), 0.0)
         self._surveyed = False
 
     def assign(self, places: set[Place]) -> None:
@@ -46,7 +47,7 @@ class Router:
                     "Filebeat's topic does not exist yet; check filebeat.topics", topic=topic
                 )
         self._offsets = {p: worker.resume_at(p, worker.reader.committed(p)) for p in places}
-        self._committed, self._surveyed = {}, False
+        self._surveyed = False
         self._pulse.assigned(True)
 
     def wanted(self) -> Offsets:
@@ -58,7 +59,7 @@ class Router:
                 self._route(place, fetch)
         self._report_drained()
         self._pulse.beat(self._offsets, worked=bool(fetches), owns_any=bool(self._offsets))
-        interval_s = min(_COMMIT_INTERVAL_S, self._worker.settings.service.checkpoint_interval_s)
+        interval_s = self._worker.settings.service.checkpoint_interval_s
         return self._deliver() if time.monotonic() - self._committed_at >= interval_s else {}
 
     def release(self) -> Offsets:
@@ -68,18 +69,16 @@ class Router:
         return offsets
 
     def _deliver(self) -> Offsets:
-        if self._offsets == self._committed:
-            return {}
         self._worker.producer.flush()
-        self._committed, self._committed_at = dict(self._offsets), time.monotonic()
-        return self._committed
+        self._committed_at = time.monotonic()
+        return dict(self._offsets)
 
     def _route(self, place: Place, fetch: Fetch) -> None:
         worker, live = self._worker, self._is_live(place)
         offsets = fetch.records[0][0] if fetch.records else fetch.end, fetch.end
         if offsets[0] - self._offsets[place] > 1:  # one may be a transaction's marker
             worker.count_expired(place, offsets[0] - self._offsets[place])
-        self._offsets[place] = fetch.end
+        self._offsets[place], self._routed_at[live] = fetch.end, time.monotonic()
         metrics.MESSAGES.labels(place.topic).inc(len(fetch.records))
 
         parsed = parse_events(fetch.records)
@@ -118,7 +117,10 @@ class Router:
             (True, self._filebeat_partitions()),
             (False, range(REPLAY_PARTITIONS)),
         ):
-            if sources := tuple(source_name(*p) for p in drained if self._is_live(p) == live):
+            sources = tuple(source_name(*p) for p in drained if self._is_live(p) == live)
+            quiet = asked_at - self._routed_at[live] > 20 * _QUIET_REPORT_S
+            if sources and not (quiet and asked_at - self._reported_at[live] < _QUIET_REPORT_S):
+                self._reported_at[live] = asked_at
                 for partition in partitions:
                     message = Message("", LIVE, Drained(sources))
                     self._worker.producer.send(self._worker.topics.readings, partition, message)

@@ -28,11 +28,10 @@ class Health:
     def __init__(self, stall_s: float) -> None:
         self._stall_s = stall_s
         self._progress_at: dict[str, float] = {}
-        self._complaints = {"service": "starting"}
+        self._complaints: dict[str, str] = {}
 
     def progress(self, stage: str) -> None:
         self._progress_at[stage] = time.monotonic()
-        self._complaints.pop("service", None)
 
     def complain(self, about: str, complaint: str | None) -> None:
         """None withdraws it."""
@@ -61,7 +60,7 @@ def service(name: str, settings: ServiceSettings) -> Iterator[tuple[Health, Even
         signal.signal(number, lambda *_: _stop_soon(stopping))
     health = Health(settings.stall_s)
     health.progress(name)  # so that one which never gets going is noticed too
-    health.complain("service", "starting")
+    health.complain(name, "starting")
     server = _probe_server(settings, health)
     Thread(target=server.serve_forever, args=(60,), daemon=True).start()
     log.info("listening", host=settings.host, port=server.server_port)
@@ -116,6 +115,21 @@ def _probe_server(settings: ServiceSettings, health: Health) -> ThreadingHTTPSer
         ) from error
 
 
+class _Repeats(logging.Filter):
+    """Kafka's clients report an outage many times a second; twice a minute is enough."""
+
+    def __init__(self) -> None:
+        self._logged_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if isinstance(record.msg, dict):  # from structlog
+            return True
+        line = record.pathname, record.lineno
+        if due := record.created - self._logged_at.get(line, 0) >= 30:
+            self._logged_at[line] = record.created
+        return due
+
+
 def _configure_logs(name: str, settings: ServiceSettings) -> None:
     as_text = settings.log_format == "text" or (
         settings.log_format == "auto" and sys.stderr.isatty()
@@ -136,6 +150,7 @@ def _configure_logs(name: str, settings: ServiceSettings) -> None:
         else structlog.processors.JSONRenderer()
     )
     handler = logging.StreamHandler()
+    handler.addFilter(_Repeats())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=stamps)
     )

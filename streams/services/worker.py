@@ -90,7 +90,8 @@ class Pulse:
         self._assigned = assigned
         self.survey = Survey(time.monotonic(), {})
         self._health.complain(self._stage, None if assigned else "waiting for partitions")
-        metrics.forget_partitions()
+        if not assigned:
+            metrics.forget_partitions()
 
     def take_survey(self, handled: Offsets) -> bool:
         """Whether there is a new one."""

@@ -1,7 +1,7 @@
 """The services as separate processes, on real servers, under a prefix of their own."""
 
+import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -37,14 +37,40 @@ def _variables(values, name="CPSNET"):
     return {name: orjson.dumps(values).decode() if isinstance(values, list) else str(values)}
 
 
+def _run_warm(*arguments):
+    from tests.servers import warm
+
+    warm.run(*arguments)
+
+
+class _Forked(multiprocessing.get_context("forkserver").Process):
+    """With the part of `Popen`'s interface that we use."""
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self, timeout=None):
+        self.join(timeout)
+        return self.exitcode
+
+
 class Service:
-    def __init__(self, command, environment, log):
-        self.log = log
+    """A `cold` one is the installed command; the others fork from a process with its imports."""
+
+    def __init__(self, command, environment, log, cold):
+        self.log, self.expected_to_run = log, True
         with log.open("w") as output:
-            self.process = subprocess.Popen(
-                [PROGRAMS / "cpsnet", command], env=environment, stdout=output, stderr=output
-            )
-        self.expected_to_run = True
+            if cold:
+                self.process = subprocess.Popen(
+                    [PROGRAMS / "cpsnet", command], env=environment, stdout=output, stderr=output
+                )
+            else:
+                multiprocessing.set_forkserver_preload([__name__, "tests.servers.warm"])
+                self.process = _Forked(target=_run_warm, args=(command, environment, log))
+                self.process.start()
+
+    def signal(self, number):
+        os.kill(self.process.pid, number)
 
     def events(self, containing=""):
         lines = self.log.read_text().split("\n")[:-1]
@@ -87,7 +113,7 @@ class Service:
     def stop(self):
         """It must end cleanly on SIGTERM."""
         self.expected_to_run = False
-        self.process.send_signal(signal.SIGTERM)
+        self.process.terminate()
         assert self.process.wait(PATIENCE_S) == 0, self.log.read_text()
 
 
@@ -143,9 +169,9 @@ class Deployment:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("CPSNET_")}
         return inherited | {"OMP_NUM_THREADS": "1"} | _variables(self.values)
 
-    def start(self, command):
+    def start(self, command, *, cold=False):
         log = self.folder / f"{command}-{len(self.services)}.log"
-        self.services.append(Service(command, self.environment(), log))
+        self.services.append(Service(command, self.environment(), log, cold))
         return self.services[-1]
 
     def run(self, program, *arguments, check=True):

@@ -61,6 +61,8 @@ def deployment(kafka_address, search_url, prefix, tmp_path):
 
 @pytest.fixture(scope="session")
 def simulated_plant(tmp_path_factory):
+    from cpsnet.replay.testbed import simulate
     from tests.servers.plant import Plant
 
-    return Plant(tmp_path_factory.mktemp("plant"))
+    folder = tmp_path_factory.mktemp("plant")
+    return Plant(simulate(folder / "simulated").folder, folder)

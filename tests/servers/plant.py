@@ -10,7 +10,6 @@ from cpsnet.connectors.times import time_text
 from cpsnet.models.bundle import load_bundle
 from cpsnet.models.predictor import Predictor
 from cpsnet.replay.slices import packet_slices
-from cpsnet.replay.testbed import simulate
 from cpsnet.schema.detection_settings import DetectionSettings
 from cpsnet.schema.limits import SECOND_NS, WINDOW_NS
 from cpsnet.schema.messages import LIVE, PacketBatch
@@ -32,8 +31,7 @@ def stock_event(time_ns, topic, payload):
 
 
 class Plant:
-    def __init__(self, folder):
-        simulated = simulate(folder / "simulated").folder
+    def __init__(self, simulated, folder):
         events, _ = open_recording([simulated]).events()
         self.events = [(e.time_ns, stock_event(e.time_ns, e.topic, e.payload)) for e in events]
         log = folder / "filebeat.ndjson"

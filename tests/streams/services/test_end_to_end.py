@@ -22,7 +22,7 @@ def assert_same_counts(summary, of_scan):
 
 def test_a_real_capture_gives_what_scan_gives_at_any_speed(deployment, public_data):
     capture = public_data / "recordings/mqttset-benign.pcap.xz"
-    deployment.start("join"), deployment.start("score")
+    deployment.start("join", cold=True), deployment.start("score", cold=True)
     expected, counts = scanned(deployment, capture)
     # tshark shows 13,981 unless told not to take four segments for retransmissions.
     assert (counts["packets"], counts["readings"], counts["set_aside"]) == (54_477, 13_985, {})
@@ -34,7 +34,7 @@ def test_a_real_capture_gives_what_scan_gives_at_any_speed(deployment, public_da
 def test_stock_filebeat_events_give_what_scan_gives_replayed_and_live(deployment, simulated_plant):
     plant = simulated_plant
     deployment.set_sites(["default"], devices=str(plant.devices))
-    join, scorer = deployment.start("join"), deployment.start("score")
+    join, scorer = (deployment.start(command, cold=True) for command in ("join", "score"))
     expected, counts = scanned(deployment, *plant.files, "--devices", plant.devices)
     assert expected.incidents
 
