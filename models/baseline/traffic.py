@@ -15,6 +15,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.features import CYBER, CYBER_INDEX, PHYSICAL, PHYSICAL_INDEX
+from ...schema.protocols import PortClass
 from .slots import grown
 
 
@@ -43,7 +44,7 @@ WATCHES = (
     Watch("network_shell_count", 10, inf, 100),
     Watch("network_opens_dst_count", 3, 24, 300, retried=True),
     Watch("network_opens_src_count", 6, 40, 300, outward=True, retried=True),
-    Watch("network_new-served_count", 4, 30, inf),
+    Watch("network_new-served_count", 4, 30, inf, retried=True),
     Watch("network_new-requested_count", 8, 30, inf, outward=True),
     Watch("network_arp-requests_src_count", 15, 80, 100, outward=True),
     Watch("network_arp-replies_src_count", 4, 30, 40, outward=True),
@@ -71,7 +72,9 @@ _RETRIED = np.array([watch.retried for watch in WATCHES], np.float32)
 _SERVED, _TELEMETRY, _LENGTH = (
     CYBER_INDEX[f"network_{name}"] for name in ("served_count", "telemetry_count", "ip-length_avg")
 )
+_YOUNG_CLASS = CYBER_INDEX["network_young-port-class"]
 _MESSAGES = WATCH_INDEX["log_messages_count"]
+_SHELL, _OPENS = WATCH_INDEX["network_shell_count"], WATCH_INDEX["network_opens_dst_count"]
 _ORDINARY = _ORDINARY.clip(max=1e6)  # so that it can fade
 
 _DELAY = 3
@@ -79,9 +82,7 @@ _ORDINARY_HALF_LIFE = 1.5  # learned windows
 _CEILING_DECAY = np.float32(0.5 ** (1 / (14 * 8_640)))  # halves in two weeks
 _MEAN_SPAN = 360
 _RETRIES, _RETRIES_PER_CLIENT = 150, 20  # in one window
-# Volume alone is no anomaly, as backups and cameras show. Volume that the device does not
-# answer is, and so is a new client's lasting chatter in small packets that carry no readings.
-_UNANSWERED_ALARM, _CHATTER_ALARM, _SMALL_BYTES = 3_000, 200, 200
+_SMALL_BYTES = 200
 
 
 class TrafficReading(NamedTuple):
@@ -144,11 +145,10 @@ class TrafficBaseline(Struct, eq=False):
         excused = retries[:, None].astype(np.float32) * _RETRIED
         churn = _RETRIED * lasting / (3 * kept_up + _ALARM / 3 + excused)
         alarming = np.fmax(seen / (3 * once + _ALARM + excused), churn)
-        readings = np.fmax(cyber[:, _TELEMETRY], np.fmax(3 * seen[:, _MESSAGES], 0))
-        chatter = (lasting[:, PACKETS] - readings) * (cyber[:, _LENGTH] < _SMALL_BYTES)
-        alarming[:, PACKETS] = chatter * (retries == 0) / (4 * kept_up[:, PACKETS] + _CHATTER_ALARM)
-        unanswered = seen[:, RECEIVED] - 10 * seen[:, SENT]
-        alarming[:, RECEIVED] = unanswered / (10 * once[:, RECEIVED] + _UNANSWERED_ALARM)
+        newcomer = retries == 0
+        alarming[:, RECEIVED] = _unanswered(seen, once)
+        alarming[:, PACKETS] = _chatter(seen, lasting, kept_up, cyber) * newcomer
+        alarming[:, _SHELL] = _logins(seen, self.mean[slots], kept_up, cyber) * newcomer
         alarming[learned < warm_up - _DELAY] = 0
         return TrafficReading(seen, np.fmax(moved, 0), np.fmax(alarming, 0))
 
@@ -185,3 +185,26 @@ class TrafficBaseline(Struct, eq=False):
         step = np.where(observed, oldest - self.mean[slots], 0) / learned.clip(1, _MEAN_SPAN)
         self.mean[slots] += step
         self.learned[slots] = learned
+
+
+def _unanswered(seen: np.ndarray, once: np.ndarray) -> np.ndarray:
+    """Volume alone is no anomaly, as backups show. Volume that the device does not answer is."""
+    return (seen[:, RECEIVED] - 10 * seen[:, SENT]) / (10 * once[:, RECEIVED] + 3_000)
+
+
+def _chatter(
+    seen: np.ndarray, lasting: np.ndarray, kept_up: np.ndarray, cyber: np.ndarray
+) -> np.ndarray:
+    """So is a lasting stream of small packets that carry no readings."""
+    readings = np.fmax(cyber[:, _TELEMETRY], np.fmax(3 * seen[:, _MESSAGES], 0))
+    small = cyber[:, _LENGTH] < _SMALL_BYTES
+    return (lasting[:, PACKETS] - readings) * small / (4 * kept_up[:, PACKETS] + 200)
+
+
+def _logins(
+    seen: np.ndarray, mean: np.ndarray, kept_up: np.ndarray, cyber: np.ndarray
+) -> np.ndarray:
+    """A person who logs in opens one connection. A program that guesses opens several."""
+    attempts = seen[:, _OPENS] - 2 * mean[:, _OPENS]
+    talk = seen[:, _SHELL] / (3 * kept_up[:, _SHELL] + 30)
+    return np.minimum(attempts / 1.75, talk) * (cyber[:, _YOUNG_CLASS] == PortClass.SHELL)

@@ -256,3 +256,12 @@ def test_wireshark_accepts_a_filter_with_many_addresses(tmp_path):
     empty = tmp_path / "empty.pcap"
     empty.write_bytes(bytes.fromhex("d4c3b2a1020004000000000000000000ffff000001000000"))
     subprocess.run(["tshark", "-r", empty, "-Y", text], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(("connections", "causes"), [(1, []), (20, ["traffic"])])
+def test_many_logins_are_an_anomaly_and_one_busy_session_is_not(connections, causes):
+    known = exchange([5, 15], INTRUDER, MASTER, dst_port=80)
+    starts = np.linspace(300, 340, connections, endpoint=False)
+    opens = frames(starts, INTRUDER, PLC, tcp_flags=p.SYN, dst_port=22)
+    typing = exchange(np.arange(300, 340, 0.25), INTRUDER, PLC, dst_port=22)
+    assert outcome(windows_of(polling(500), known, opens, typing)).causes == causes
