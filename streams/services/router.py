@@ -37,6 +37,7 @@ class Router:
         self._routed_at = dict.fromkeys((True, False), 0.0)  # likewise
         self._reported_at = dict.fromkeys((True, False), 0.0)
         self._surveyed = False
+        self._stepped_at = self._doubtful_until = 0.0
 
     def assign(self, places: set[Place]) -> None:
         worker = self._worker
@@ -47,7 +48,7 @@ class Router:
                     "Filebeat's topic does not exist yet; check filebeat.topics", topic=topic
                 )
         self._offsets = {p: worker.resume_at(p, worker.reader.committed(p)) for p in places}
-        self._surveyed = False
+        self._surveyed, self._stepped_at, self._doubtful_until = False, time.monotonic(), 0
         self._pulse.assigned(True)
 
     def wanted(self) -> Offsets:
@@ -104,14 +105,13 @@ class Router:
     def _report_drained(self) -> None:
         """Each survey is asked for after the last report landed, which is what `Drained` says."""
         self._surveyed = self._surveyed or self._pulse.take_survey(self._offsets)
-        if not self._surveyed:
+        if self._may_be_stale() or not self._surveyed:
+            self._surveyed = False
             return
         asked_at, ends = self._pulse.survey
         drained = [p for p, offset in self._offsets.items() if offset >= ends.get(p, offset + 1)]
-        if (
-            len(drained) < len(self._offsets)
-            and time.monotonic() - asked_at < 2 * SURVEY_INTERVAL_S
-        ):
+        patient = time.monotonic() - asked_at < 2 * SURVEY_INTERVAL_S
+        if patient and len(drained) < len(self._offsets):
             return
         for live, partitions in (
             (True, self._filebeat_partitions()),
@@ -126,6 +126,14 @@ class Router:
                     self._worker.producer.send(self._worker.topics.readings, partition, message)
         self._worker.producer.flush()
         self._surveyed = False
+
+    def _may_be_stale(self) -> bool:
+        """After a long stall another worker may be reporting too, which would falsify both."""
+        now, session_s = time.monotonic(), self._worker.settings.kafka.session_timeout_s
+        if now - self._stepped_at > 0.7 * session_s:
+            self._doubtful_until = now + session_s  # by when the group will have told us
+        self._stepped_at = now
+        return now < self._doubtful_until
 
     def _is_live(self, place: Place) -> bool:
         return place.topic != self._worker.topics.replay_filebeat

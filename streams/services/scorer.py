@@ -5,6 +5,7 @@ While the server defers any document, nothing more is scored and no checkpoint i
 
 import time
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import structlog
@@ -20,7 +21,7 @@ from ...schema.windows import Window
 from ..diagnosis import Diagnoser, diagnose
 from . import metrics
 from .model_watch import ModelWatch
-from .partitions import Partition, PartitionedStage, RunKey
+from .partitions import MAX_RUNS, Partition, PartitionedStage, RunKey
 from .worker import Worker
 
 _BATCH_S = 0.5  # batches are sized to take about this long, so that no site waits for another
@@ -72,6 +73,8 @@ class ScorerPartition(Partition[_Run]):
                 continue
             if message.run == LIVE and body.sequence == 0:
                 self.finished.pop(key, None)  # a site's name may come back
+            if key not in self.runs and key not in self.finished:
+                self._make_room(due)
             if run := self.run_of(arrival, self.windows.place):
                 due.setdefault(key, []).append(body)
                 if isinstance(body, Window):
@@ -87,6 +90,12 @@ class ScorerPartition(Partition[_Run]):
                 del history[sequence]
             if diagnoser.finished:
                 self.finish(key)
+
+    def _make_room(self, busy: Collection[RunKey]) -> None:
+        """A table's replay bypasses the join, so nobody ends one that was killed."""
+        idle = [key for key in self.runs if key not in busy and key[1] != LIVE]
+        if idle and len(self.runs) >= MAX_RUNS:
+            self.finish(min(idle, key=lambda key: max(self.runs[key].history.values(), default=0)))
 
     def _rebuild_histories(self) -> None:
         offsets = {offset for run in self.runs.values() for offset in run.history.values()}

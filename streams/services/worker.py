@@ -81,13 +81,15 @@ class Pulse:
 
     def __init__(self, worker: Worker, stage: str) -> None:
         self._health, self._stage = worker.health, stage
-        self._surveyor = worker.reader.surveyor()
+        self._reader = worker.reader
+        self._surveyor = self._reader.surveyor()
         self._assigned = False
         self.survey = Survey(time.monotonic(), {})
         """The latest."""
 
     def assigned(self, assigned: bool) -> None:
         self._assigned = assigned
+        self._surveyor = self._reader.surveyor()  # an answer on its way is about the old ones
         self.survey = Survey(time.monotonic(), {})
         self._health.complain(self._stage, None if assigned else "waiting for partitions")
         if not assigned:

@@ -1,0 +1,80 @@
+"""Both consumer loops keep the same promises to a stage."""
+
+from threading import Event
+
+import pytest
+
+from cpsnet.connectors.kafka.consumer import GroupConsumer
+from cpsnet.connectors.kafka.faust_app import run_agents
+from cpsnet.connectors.kafka.producer import Producer
+from cpsnet.connectors.kafka.reader import Reader
+from cpsnet.connectors.kafka.stage import Place
+
+pytestmark = pytest.mark.servers
+
+COUNT, START = 20_000, 7
+
+
+def faust(kafka, group, stage):
+    run_agents(kafka, group, {"stage": stage}, stage.stopping)
+
+
+def confluent(kafka, group, stage):
+    GroupConsumer(kafka, group, stage).run(stage.stopping)
+
+
+class Fickle:
+    """Starts where it likes, and holds its input back for a step after its first few fetches."""
+
+    busy = False
+
+    def __init__(self, place, fails):
+        self.topics, self.stopping, self.values = (place.topic,), Event(), []
+        self._place, self._fails, self._offset, self._wants = place, fails, START, False
+        self._holds = 3
+
+    def assign(self, places):
+        self._wants = True
+
+    def wanted(self):
+        return {self._place: self._offset} if self._wants else {}
+
+    def step(self, fetches):
+        if fetch := fetches.get(self._place):
+            self.values += [int(value) for _, value in fetch.records]
+            self._offset = fetch.end
+            if self._fails:
+                raise ZeroDivisionError
+        self._holds -= bool(fetch)
+        self._wants = not fetch or self._holds < 0
+        if self._offset == COUNT:
+            self.stopping.set()
+        return {}
+
+    def release(self):
+        self._wants = False
+        return {self._place: self._offset} if self.values else {}
+
+
+@pytest.fixture
+def place(kafka_settings):
+    with Producer(kafka_settings) as producer:
+        place = Place(producer.topics.dead_letters, 0)
+        for number in range(COUNT):
+            producer.send_record(*place, b"%d" % number)
+    return place
+
+
+@pytest.mark.parametrize("loop", [faust, confluent])
+def test_a_stage_gets_each_record_once_from_where_it_asks(kafka_settings, prefix, place, loop):
+    stage = Fickle(place, fails=False)
+    loop(kafka_settings.kafka, prefix, stage)
+    assert stage.values == list(range(START, COUNT))
+    assert Reader(kafka_settings.kafka, prefix).committed(place) == COUNT
+
+
+@pytest.mark.parametrize("loop", [faust, confluent])
+def test_an_exception_ends_the_loop_and_commits_nothing(kafka_settings, prefix, place, loop):
+    with pytest.raises(ZeroDivisionError):
+        loop(kafka_settings.kafka, prefix, Fickle(place, fails=True))
+    assert Reader(kafka_settings.kafka, prefix).committed(place) is None
