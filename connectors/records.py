@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from ..schema.errors import InputError
+from ..schema.features import CYBER, LIST_COLUMNS
 from ..schema.records import Records
 from .capture import is_capture
 from .datasense import is_timeline
@@ -25,6 +27,12 @@ MAX_CATEGORIES = 100
 """Of a text column or of the labels. Text with more is names or addresses, and is left out."""
 
 _BENIGN_NAMES = ("benign", "normal", "0", "false", "no")
+_LABELS = r"(?i)label(\d|_full)?$"
+_LEAKS = (
+    *("device_name", "device_mac", "device_ip", "timestamp", "timestamp_start", "timestamp_end"),
+    *LIST_COLUMNS,
+    *(feature.name for feature in CYBER if not feature.for_models),
+)
 
 
 def read_records(paths: Sequence[Path], label: str | None = None) -> Records | None:
@@ -42,18 +50,22 @@ def read_records(paths: Sequence[Path], label: str | None = None) -> Records | N
     for name, table in tables.items():
         if odd := set(table.columns) ^ set(shape.columns):
             raise InputError(f"{name}: only one of it and {first} has {min(odd)}; read them apart")
-    _drop_excerpts(tables, notes)
+    if nsl_kdd := all(map(is_nsl_kdd, sources)):
+        _drop_excerpts(tables, column, notes)
     # Only a name can tell which file its authors meant for testing.
     tested = [name for name in tables if "test" in Path(name).name.lower()] or list(tables)[-1:]
     official_test = np.repeat([name in tested for name in tables], list(map(len, tables.values())))
     table = pl.concat([own[shape.columns] for own in tables.values()], how="vertical_relaxed")
     labels, classes = _classes(table[column], first)
-    columns = {name: _coded(table[name], notes) for name in table.columns if name != column}
+    table = table.drop(column)
+    if leaks := [name for name in table.columns if name in _LEAKS or re.match(_LABELS, name)]:
+        notes.append(f"left out what can give the label away: {', '.join(leaks)}")
+    columns = {name: _coded(table[name], notes) for name in table.drop(leaks).columns}
     kept = {name: coded for name, coded in columns.items() if coded}
     if not kept:
         raise InputError(f"{first} has no features beside {column}; add columns of numbers")
     values, categories = zip(*kept.values(), strict=True)
-    nsl_kdd = all(map(is_nsl_kdd, sources))
+    _require_narrow(first, sum(count or 1 for count in categories))
     return Records(
         tuple(kept),
         np.column_stack(values),
@@ -69,7 +81,9 @@ def read_records(paths: Sequence[Path], label: str | None = None) -> Records | N
 def _record_sources(paths: Sequence[Path], label: str | None) -> list[Source]:
     """Pipes are left unread, and a folder is searched only as far as its first recording."""
     found = []
-    for source in find_sources(path for path in paths if path.is_dir() or path.is_file()):
+    stored = [path for path in paths if path.is_dir() or path.is_file()]
+    # DataSense's inner archives are slow to open, and hold no records.
+    for source in find_sources(stored, lambda name: ".tar" not in Path(name).suffixes):
         if is_nsl_kdd(source) or _has_column(source, label or LABEL) or (label and source.named):
             found.append(source)
         elif is_capture(source.head) or is_table(source) or is_log(source):
@@ -78,8 +92,8 @@ def _record_sources(paths: Sequence[Path], label: str | None) -> list[Source]:
             source.named and _is_sheet(source) and not (is_inventory(source) or is_timeline(source))
         ):
             found.append(source)  # to be told that it has no labels
-    if found and (missing := [path for path in paths if not (path.is_dir() or path.is_file())]):
-        raise InputError(f"{missing[0]}: no such file or folder")
+    if found and (missing := [path for path in paths if path not in stored]):
+        raise InputError(f"{missing[0]}: no such file or folder; records cannot be piped")
     return found
 
 
@@ -119,7 +133,7 @@ def _parquet(source: Source, rows: int | None = None) -> pl.DataFrame:
             table = pl.read_parquet(copy.name, n_rows=rows, glob=False)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(f"{source.name}: not a whole Parquet file; copy it again") from error
-    _require_narrow(source, table.width)
+    _require_narrow(source.name, table.width)
     plain = (
         pl.selectors.numeric()
         | pl.selectors.boolean()
@@ -137,7 +151,7 @@ def _sheet(source: Source, label: str) -> pl.DataFrame:
         for line in text
     )
     headings = next(row for row in lines if heading_key(label) in map(heading_key, row))
-    _require_narrow(source, len(headings))
+    _require_narrow(source.name, len(headings))
     # A column with no heading is a row number, which can give the label away.
     names = {cell.strip(): cell.strip() for cell in headings if heading_key(cell)}
     sheet = Sheet.find(source, names, lambda found: len(found) == len(set(map(heading_key, names))))
@@ -165,15 +179,18 @@ def _sheet(source: Source, label: str) -> pl.DataFrame:
     )
 
 
-def _require_narrow(source: Source, width: int) -> None:
+def _require_narrow(name: str, width: int) -> None:
     if width > MAX_COLUMNS:
-        raise InputError(f"{source.name} has {width:,} columns; keep at most {MAX_COLUMNS}")
+        raise InputError(
+            f"{name} has {width:,} columns; keep at most {MAX_COLUMNS}, "
+            "counting one for each different value of a text column"
+        )
 
 
-def _drop_excerpts(tables: dict[str, pl.DataFrame], notes: list[str]) -> None:
-    """NSL-KDD's download also holds subsets of its two files, whose rows would be on both sides."""
-    hashes = {name: table.hash_rows().to_numpy() for name, table in tables.items()}
-    for name in sorted(tables, key=lambda name: len(tables[name])):
+def _drop_excerpts(tables: dict[str, pl.DataFrame], label: str, notes: list[str]) -> None:
+    """NSL-KDD's download repeats its two files, in part and with two classes."""
+    hashes = {name: table.drop(label).hash_rows().to_numpy() for name, table in tables.items()}
+    for name in sorted(tables, key=lambda name: tables[name][label].n_unique()):
         for other in [other for other in tables if other != name]:
             if np.isin(hashes[name], hashes[other]).all():
                 notes.append(f"passed over {name}: its rows are all in {other}")

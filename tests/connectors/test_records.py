@@ -100,3 +100,10 @@ def test_captures_and_feature_tables_are_left_to_their_own_readers(public_data):
 def test_a_fault_is_named_with_its_place(tmp_path, content, fault):
     with pytest.raises(InputError, match=fault):
         read(tmp_path, content)
+
+
+def test_a_feature_table_read_as_records_loses_what_would_give_its_label_away(public_data):
+    records = read_records([public_data / "datasense/attack_rows.csv"], "label2")
+    assert len(records.names) == 62
+    assert not any(records.categories)
+    assert not any(name.startswith(("label", "device", "time")) for name in records.names)
