@@ -13,12 +13,16 @@ from .slots import grown
 PORT_CLASSES = np.array([port_class(port) for port in range(1 << 16)], np.uint8)
 
 _OPENS_SRC, _OPENS_DST = (CYBER_INDEX[f"network_opens_{side}_count"] for side in ("src", "dst"))
+_NEW = CYBER_INDEX["network_new-served_count"]
+_OVER_UDP = np.isin(np.arange(1 << 16), (2222, 20000, 44818, 47808))
 _MOST_PAIRS = 200_000
 _HANDSHAKE_PACKETS = 3
 _SETTLING_WINDOWS = 360
 """At first, a known client's other servers are taken for slow polls that had not come round."""
 _REPORTS_TO_LEARN = 3
 _RETURN_WINDOWS = 30
+_RELAYED_WINDOWS = 3
+_SPRAYED = 16  # new conversations in a window
 _USUAL = (0, 0, 0)
 _ODD = np.int64(0x2545F4914F6CDD1D)  # for hashes, whose arithmetic wraps
 
@@ -30,11 +34,11 @@ class TalkerBaseline(Struct, eq=False):
     clients: dict[int, None] = {}  # addresses that are usual clients of a control port
     servers: dict[int, None] = {}  # slots, each with a control port that it usually serves
     senders: dict[int, None] = {}
-    gateways: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))  # by slot
+    relayed: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # windows, by slot
 
     def reset(self, slots: np.ndarray) -> None:
-        self.gateways = grown(self.gateways, int(slots.max()) + 1)
-        self.gateways[slots] = False
+        self.relayed = grown(self.relayed, int(slots.max()) + 1)
+        self.relayed[slots] = 0
 
     def strangers(
         self,
@@ -80,13 +84,17 @@ class TalkerBaseline(Struct, eq=False):
         for pair in _keys(conversations[_served_control(conversations)], slots)[0]:
             _store(self.pairs, pair, _USUAL)
 
-    def learn(self, conversations: np.ndarray, slots: np.ndarray, own_ips: np.ndarray) -> None:
-        """A gateway is a device under whose MAC address other IPv4 addresses usually speak."""
-        peers = conversations["peer_device"]
-        ipv4 = conversations["peer_ip_low"] >> 32 == IPV4_PREFIX >> 32
-        carried = (peers != NO_DEVICE) & ipv4 & (conversations["ip_protocol"] != 0)
-        carried[carried] = conversations["peer_ip_low"][carried] != own_ips[peers[carried]]
-        self.gateways[slots[peers[carried & ~conversations["serving"]]]] = True
+    def gateways(self, slots: np.ndarray) -> np.ndarray:
+        """The devices through whose MAC address others usually reach further IPv4 addresses."""
+        return self.relayed[slots] >= _RELAYED_WINDOWS
+
+    def learn(
+        self, conversations: np.ndarray, slots: np.ndarray, own_ips: np.ndarray, calm: np.ndarray
+    ) -> None:
+        peers, ips = conversations["peer_device"], conversations["peer_ip_low"]
+        carried = (peers != NO_DEVICE) & (ips >> 32 == IPV4_PREFIX >> 32) & (ips != own_ips[peers])
+        carried &= (conversations["ip_protocol"] != 0) & ~conversations["serving"]
+        self.relayed[slots[peers[carried & calm[conversations["device"]] & calm[peers]]]] += 1
 
     def hear(self, senders: np.ndarray, slots: np.ndarray) -> None:
         """A feature table has no conversations, but it lists the addresses that each device saw."""
@@ -97,9 +105,11 @@ class TalkerBaseline(Struct, eq=False):
         return np.array([key not in self.senders for key in _sender_keys(senders, slots)], bool)
 
     def _is_server(self, talk: np.void, slots: np.ndarray, cyber: np.ndarray) -> bool:
-        """A client can draw a control port as its own by chance, and then look like a server."""
-        if talk["ip_protocol"] != IP_TCP or _service(talk, slots) in self.servers:
+        """A client, or a flood of datagrams, can draw a control port by chance."""
+        if _service(talk, slots) in self.servers:
             return True
+        if talk["ip_protocol"] != IP_TCP:
+            return bool(cyber[talk["device"], _NEW] < _SPRAYED)
         dialled = talk["peer_device"] == NO_DEVICE or cyber[talk["peer_device"], _OPENS_SRC] > 0
         return bool(dialled and cyber[talk["device"], _OPENS_DST] > 0)
 
@@ -110,7 +120,8 @@ def _service(talk: np.void, slots: np.ndarray) -> int:
 
 def _served_control(conversations: np.ndarray) -> np.ndarray:
     protocol, packets = conversations["ip_protocol"], conversations["packets"]
-    talked = (protocol == IP_UDP) | ((protocol == IP_TCP) & (packets >= _HANDSHAKE_PACKETS))
+    datagrams = (protocol == IP_UDP) & _OVER_UDP[conversations["port"]]
+    talked = datagrams | ((protocol == IP_TCP) & (packets >= _HANDSHAKE_PACKETS))
     control = PORT_CLASSES[conversations["port"]] == PortClass.CONTROL
     return control & talked & conversations["serving"]
 

@@ -47,7 +47,7 @@ WATCHES = (
     Watch("network_new-served_count", 4, 30, inf, retried=True),
     Watch("network_new-requested_count", 8, 30, inf, outward=True),
     Watch("network_arp-requests_src_count", 15, 80, 100, outward=True),
-    Watch("network_arp-replies_src_count", 4, 30, 40, outward=True),
+    Watch("network_arp-replies_src_count", 4, 30, 40),
     Watch("network_arp-replies_dst_count", 2, 30, 40),
     Watch("network_forged_src_count", 0.5, 2, 1, outward=True),
     Watch("network_forged_dst_count", 0.5, 2, 1),

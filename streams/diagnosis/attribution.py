@@ -1,5 +1,6 @@
 """Who is behind a device's unusual traffic, from the conversations that its window lists."""
 
+from collections.abc import Collection
 from functools import cached_property
 from ipaddress import ip_address
 
@@ -20,7 +21,7 @@ from ...schema.features import CYBER_INDEX, LIST_COLUMNS
 from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
 from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
 from ...schema.windows import LISTED, NO_DEVICE, Device, Window
-from .findings import Clue, Role
+from .findings import Clue, Finding, Role
 
 FRESH_WINDOWS = 30
 _TRANSPORTS = {0: "arp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6", IP_TCP: "tcp", IP_UDP: "udp"}
@@ -30,7 +31,7 @@ _PACKETS = CYBER_INDEX["network_packets_all_count"]
 _CALLING, _CALLED, _NEW = (
     [WATCH_INDEX[f"network_{stem}_count"] for stem in stems]
     for stems in (
-        ("opens_src", "new-requested", "arp-requests_src"),
+        ("opens_src", "arp-requests_src"),
         ("opens_dst", "new-served"),
         ("new-requested", "new-served"),
     )
@@ -55,6 +56,15 @@ def listed_senders(window: Window) -> np.ndarray:
     return listed[listed["column"] == _SENDERS]
 
 
+def settle_roles(findings: Collection[Finding]) -> None:
+    """Replies and fragments can make a source look like a target. The model's target wins."""
+    named = (each for each in findings if each.kind == "attack")
+    accused = {source.name for each in named for source, _ in each.sources}
+    for finding in findings:
+        if finding.kind != "attack" and finding.role and finding.device:
+            finding.role.acting |= finding.device.name in accused
+
+
 class Scene:
     """One window's conversations, by device."""
 
@@ -74,18 +84,22 @@ class Scene:
 
     def role(self, row: int, reading: TrafficReading, usual_packets: float | None) -> Role:
         seen, moved = reading.seen[row], reading.moved[row]
-        calling, called = moved[_CALLING].max(), moved[_CALLED].max()
-        side = bool(calling > called) if max(calling, called) >= 1 else None
         swollen = usual_packets is None or moved[: RECEIVED + 1].max() >= 1
         excess = float(seen[PACKETS]) - (usual_packets or 0) if swollen else 0
+        calling, called = moved[_CALLING].max(), moved[_CALLED].max()
+        # Which end is the server is a guess for datagrams, so who sends the most comes first.
+        one_way = max(seen[SENT], seen[RECEIVED]) > 0.8 * seen[PACKETS] and moved[PACKETS] >= 2
+        side = bool(calling > called) if max(calling, called) >= 1 and not one_way else None
         culprits = self._culprits(row, side, excess, moved[_NEW].max() >= 1)
         talks = self._window.conversations[culprits]
-        if side is not None:
+        if one_way:
+            acting = bool(seen[SENT] > seen[RECEIVED])
+        elif side is not None:
             acting = side
-        elif excess and seen[RECEIVED] > 4 * seen[SENT]:
-            acting = False  # whatever its ports suggest
+        elif len(talks) and talks["packets"].max() <= _PROBE_PACKETS:
+            acting = bool(seen[SENT] > 1.5 * seen[RECEIVED] and excess)
         elif len(talks):
-            acting = bool(2 * talks["packets"][talks["serving"]].sum() < talks["packets"].sum())
+            acting = bool(4 * talks["packets"][talks["serving"]].sum() < talks["packets"].sum())
         else:
             acting = bool(WATCHES[moved.argmax()].outward and moved.argmax() != SENT)
         role = Role(acting, bool(self._gateways[row]))
@@ -145,7 +159,8 @@ class Scene:
         if excess > 0:
             # Each of several flooders alone outweighs all that the device usually does.
             usual = max(self._window.cyber[row, _PACKETS] - excess, 0)
-            heavy = (packets >= 0.05 * excess) & (fresh | (packets > min(2 * usual, 0.4 * excess)))
+            outweighs = packets > min(2 * usual, max(0.4 * excess, usual))
+            heavy = (packets >= 0.05 * excess) & (fresh | outweighs)
             if packets[heavy].sum() >= 0.4 * excess:
                 return places[heavy | chosen]
             fresh = fresh & (packets <= _PROBE_PACKETS)  # else it is crowds of tiny ones
@@ -159,7 +174,10 @@ class Scene:
         """Who the peer really is, if that can be told, and whether its address is forged."""
         ip, row = ip_text(int(talk["peer_ip_high"]), int(talk["peer_ip_low"])), talk["peer_device"]
         carrier = self._window.devices[row] if row != NO_DEVICE else None
-        if carrier and (carrier.ip == ip or not self._gateways[row]):
+        routed = self._gateways[row] or (
+            ip and not crowd and talk["packets"] > _PROBE_PACKETS and ip_address(ip).is_global
+        )
+        if carrier and (carrier.ip == ip or not routed):
             same_family = carrier.ip and (":" in ip) == (":" in carrier.ip)
             return carrier, bool(same_family) and carrier.ip != ip and bool(talk["serving"])
         if crowd and talk["packets"] <= _PROBE_PACKETS:

@@ -170,7 +170,7 @@ class Case(Struct):
             _credit(self.actors, device, finding.weight, _MOST_SOURCES)
         for peer, share in role.peers:
             if not role.acting:
-                _credit(self.accused, peer, share * (finding.weight + 0.01), _MOST_SOURCES)
+                _credit(self.accused, peer, share * vote_of(finding), _MOST_SOURCES)
             elif share >= 0.05:
                 _credit(self.victims, peer, _HEARSAY * share, MAX_DEVICES)
 

@@ -26,8 +26,8 @@ class Cause(StrEnum):
 SENSOR_CAUSES = (Cause.RANGE, Cause.FROZEN, Cause.SILENT)
 
 Link = str
-"""One of these marks, then a source's name, a target's name or a cause."""
-FROM, TO, ANY = "<", ">", "*"
+"""One of these marks, then a source's name, a target's name, two names, or a cause."""
+FROM, TO, PAIR, ANY = "<", ">", "=", "*"
 
 
 class Clue(Struct, frozen=True):
@@ -78,6 +78,8 @@ class Finding(Struct):
         own, other = (FROM, TO) if role.acting else (TO, FROM)
         least = 0.5 if role.acting else 0.3 * max((share for _, share in role.peers), default=0)
         links = [other + peer.name for peer, share in role.peers if share >= least]
+        if role.peers:  # whichever way round each end sees it
+            links.append(PAIR + "\0".join(sorted((self.device.name, role.peers[0][0].name))))
         if self.cause == "malware":  # a bot is a target and an attacker at once
             links.append(other + self.device.name)
         # With nobody to blame, the same thing on several devices at once is one event.

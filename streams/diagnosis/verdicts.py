@@ -21,7 +21,7 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Evidence
 from ...schema.limits import MAX_DEVICES, WINDOW_S
 from ...schema.windows import Window
-from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders
+from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders, settle_roles
 from .findings import Cause, Clue, Finding
 from .sensing import sensor_findings
 
@@ -97,7 +97,7 @@ class Judge(Struct, eq=False):
         # No class is a forged command, so a few control packets from a stranger get no other name.
         suspected &= np.where(intruded, moved >= _GROSS, (moved >= 1) | visited)
         if len(flagged := np.flatnonzero(suspected | intruded | (alarming >= 1))):
-            scene = Scene(window, fresh, strange, self.talkers.gateways[slots])
+            scene = Scene(window, fresh, strange, self.talkers.gateways(slots))
             for row in flagged.tolist():
                 signs = _Signs(float(moved[row]), float(alarming[row]), bool(intruded[row]))
                 if suspected[row]:
@@ -113,6 +113,7 @@ class Judge(Struct, eq=False):
                 if not len(talks) and self.traffic.learned[slots[row], PACKETS] >= warm_up:
                     finding.role.peers = scene.unheard_senders(row, slots, self.talkers)
                 findings[row] = finding
+            settle_roles(findings.values())
 
         if hearing:
             trust = settings.sensor_trust_s // WINDOW_S
@@ -146,7 +147,7 @@ class Judge(Struct, eq=False):
         calm = ~holding & (judgement.verdicts == BENIGN)
         if len(talks := window.conversations):
             own_ips = np.array([_low_word(device.ip) for device in window.devices], np.int64)
-            self.talkers.learn(talks[calm[talks["device"]]], slots, own_ips)
+            self.talkers.learn(talks, slots, own_ips, calm)
         elif window.listed is not None:
             senders = listed_senders(window)
             self.talkers.hear(senders[calm[senders["device"]]], slots)
