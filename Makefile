@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults lint bench lock
+.PHONY: demo test test-faults lint bench model lock
 
 demo: .venv/installed
 	$(BIN)/cpsnet demo
@@ -20,6 +20,12 @@ lint: .venv/installed
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks
 
+model: .venv/installed
+	rm -rf build/corpus
+	$(BIN)/cpsnet simulate --out build/corpus --seed 1 --plants 220 --attacks-per-minute 2.5
+	$(BIN)/cpsnet train build/corpus --test-share 0 --out models/shipped.safetensors
+	rm -r build/corpus
+
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make lock" --quiet -o requirements.lock
@@ -29,7 +35,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv==0.14.0
 
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
 	touch $@
 
 .venv-peers/installed: benchmarks/peers/requirements.txt | $(BIN)/uv
