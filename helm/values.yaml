@@ -106,7 +106,7 @@ replay:
   args: [datasense, --speed, 10x]  # with no path: a simulated recording
   volume: {}  # any volume source, mounted at /data
   resources:
-    requests: {cpu: 500m, memory: 1Gi}
+    requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
 
 retention:
@@ -119,7 +119,7 @@ retention:
 jobs:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1536Mi}
   nodeSelector: {}
   tolerations: []
   affinity: {}

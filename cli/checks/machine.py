@@ -29,10 +29,14 @@ def check_model(settings: Settings) -> Iterator[Finding]:
         return f"{predictor.bundle.version} answers, on {predictor.backend}"
 
     if settings.model and not settings.model.exists():
-        yield Finding("fail", "model", _missing(settings.model, "model"))
+        model = Finding("fail", "model", _missing(settings.model, "model"))
     else:
-        yield examine("model", try_model)
-    if torch.cuda.is_available():
+        model = examine("model", try_model)
+    yield model
+    if torch.cuda.is_available() and "answers, on cpu" in model.text:
+        text = "its kernels did not work here; give Triton a C compiler and a writable home folder"
+        yield Finding("warn", "GPU", text)
+    elif torch.cuda.is_available():
         yield Finding("ok", "GPU", torch.cuda.get_device_name())
     elif not NVIDIA_DEVICE.exists():
         yield Finding("ok", "GPU", "none here, and none is needed")
@@ -46,7 +50,7 @@ def check_model(settings: Settings) -> Iterator[Finding]:
 
 
 def _inventory(path: Path) -> str:
-    return f"{len(read_inventory(path)):,} devices in {path}"
+    return f"{path} is readable, and lists {len(read_inventory(path)):,}"
 
 
 def _missing(path: Path, setting: str) -> str:

@@ -4,6 +4,7 @@ from threading import Event
 import numpy as np
 import orjson
 import pytest
+import torch
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
 from cpsnet.cli.checks import feeds, machine
@@ -64,6 +65,12 @@ def test_a_bad_model_or_inventory_fails_and_an_idle_gpu_warns(tmp_path, monkeypa
         ("warn", "GPU"),
     ]
     assert [each.status for each in machine.check_inventories(settings)] == ["fail", "fail"]
+
+
+def test_a_gpu_that_the_model_does_not_run_on_warns(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("cpsnet.models.predictor.best_device", lambda: torch.device("cpu"))
+    assert [each.status for each in machine.check_model(Settings())] == ["ok", "warn"]
 
 
 @pytest.mark.servers

@@ -32,7 +32,7 @@ cpsnet_set_aside_total{reason="unrelated"} RISING
 cpsnet_dead_letters_total 3
 cpsnet_clock_skew_seconds{site="north"} -2
 cpsnet_models_refused_total 0
-cpsnet_model_info{backend="cuda-reference"} 1
+cpsnet_model_info{backend="cuda-triton-fp16-graphs"} 1
 """
 SICK = """
 cpsnet_feed_up{site="north",feed="packets"} 0
@@ -68,7 +68,7 @@ def test_each_alert_has_its_entry_in_the_docs(rules):
 
 
 def test_each_cause_of_an_incident_has_its_entry_in_the_docs():
-    cells = re.findall(r"^\| \w+ \| (`.+?`) \|", (ROOT / "docs/alerts.md").read_text(), re.M)
+    cells = re.findall(r"^\| [a-z_]+ \| (`.+?`) \|", (ROOT / "docs/alerts.md").read_text(), re.M)
     assert set(re.findall(r"\w+", " ".join(cells))) == {*ATTACKS, UNKNOWN, *Cause}
 
 

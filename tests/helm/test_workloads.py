@@ -22,8 +22,13 @@ from confluent_kafka.admin import (
 from prometheus_client.parser import text_string_to_metric_families
 
 from cpsnet.connectors.elasticsearch import SearchServer
+from cpsnet.connectors.kafka.parts import Assembler
+from cpsnet.connectors.kafka.reader import Reader
+from cpsnet.connectors.kafka.stage import Place
+from cpsnet.connectors.kafka.topics import REPLAY_PARTITIONS
 from cpsnet.models.bundle import SHIPPED
-from cpsnet.schema.server_settings import ElasticsearchSettings
+from cpsnet.schema.server_settings import ElasticsearchSettings, KafkaSettings
+from cpsnet.streams.services.inputs import arrival_of
 from tests.connectors.kibana.queries import ask, searches
 from tests.helm.node import PATIENCE_S, Node, node
 from tests.helm.tools import ROOT, merged, pods, render
@@ -116,7 +121,9 @@ def release(search_url, tmp_path_factory):
             "admin": {"kafka": {"username": "admin", "password": {"secret": "admin"}}},
             "sites": [{"name": SITE, "devices": "name,ip\noven,10.0.0.5\n"}],
             # No wait of ours, however long a busy machine makes it, may count as a fault.
-            "settings": {"service": {"feed_silence_s": 3600, "stall_s": 3600}},
+            "settings": {
+                "service": {"feed_silence_s": 3600, "stall_s": 3600, "checkpoint_interval_s": 1}
+            },
             "model": {"volume": {"hostPath": {"path": str(SHIPPED.parent)}}, "path": SHIPPED.name},
             "replay": {"enabled": True, "args": ["datasense", "--speed", "max"]},
             "scorer": {"threads": 1},
@@ -191,6 +198,20 @@ def test_helm_test_passes_while_both_feeds_flow(release):
     assert "grant" not in doctor.said
 
 
+def test_the_tap_captures_with_its_one_capability(release):
+    reader = Reader(KafkaSettings(bootstrap_servers=release.open_listener), "test")
+    with socket.socket(type=socket.SOCK_DGRAM) as sensor:
+
+        def has_arrived():
+            sensor.sendto(b"21.5", ("127.0.0.1", release.tapped_port))
+            records = reader.read(Place(f"{release.prefix}-packets", REPLAY_PARTITIONS))
+            arrivals = (arrival_of((0, record.value()), Assembler()) for record in records)
+            return any(release.tapped_port in a.message.body.packets["dst_port"] for a in arrivals)
+
+        sensor.bind(("127.0.0.1", release.tapped_port))
+        wait_until(has_arrived)
+
+
 def test_retention_keeps_what_is_young(release):
     assert "No index" in release.here.start(release.pod["retention"]).finish()
 
@@ -206,4 +227,3 @@ def test_the_services_stop_cleanly_and_log_no_secret(release):
     for service in release.services.values():
         said = service.stop()
         assert not any(word in said for word in (*PASSWORDS.values(), "Traceback")), said
-    assert re.search(r"Read [1-9][\d,]* packets", release.services["tap"].said)
