@@ -23,8 +23,9 @@ LANES = 32 if "+avx512f" in _FEATURES else 16
 LOG2_E = math.log2(math.e)
 
 Lanes = Any
-kernel: Any = njit(cache=True, nogil=True, error_model="numpy")
-inlined: Any = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)  # pyright: ignore
+_jit: Any = njit
+kernel = _jit(cache=True, nogil=True, error_model="numpy")
+inlined = _jit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
 
 _INT, _FLOAT = ir.IntType(32), ir.FloatType()
 _INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
