@@ -21,7 +21,8 @@ from ..connectors.kafka.topics import Topics
 from ..connectors.results import ResultsFolder
 from ..schema.documents import RUNS, Document
 from ..schema.errors import CpsnetError
-from ..schema.limits import WINDOW_NS
+from ..schema.inventory import Inventory
+from ..schema.limits import WINDOW_NS, WINDOW_S
 from ..schema.messages import DEFAULT_SITE
 from ..schema.server_settings import FilebeatSettings, KafkaSettings, ServiceSettings
 from ..schema.settings import Settings
@@ -30,20 +31,13 @@ from .console import progress_bar
 RUN = "demo"
 
 
-class _Length(NamedTuple):
-    windows: int
-
-
 class _Sent(NamedTuple):
     packets: int
     readings: int
     windows: int
 
 
-_Report = list[Document] | _Length | _Sent
-
-
-def demonstrate(results: ResultsFolder, seed: int, model: Path | None) -> None:
+def demonstrate(out: Path, seed: int, model: Path | None) -> ResultsFolder:
     """Raises unless all that was sent came back."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="cpsnet-")))
@@ -57,35 +51,36 @@ def demonstrate(results: ResultsFolder, seed: int, model: Path | None) -> None:
                 checkpoint_interval_s=0.2, feed_silence_s=math.inf, log_level="error"
             ),
         )
-        pipes = [
-            _start(stack, _score, settings),
-            _start(stack, _join, settings),
-            _start(stack, _play, settings, scratch, seed),
-        ]
-        stack.enter_context(results)
-        sent = _collect(_reports(pipes), results)
+        pipes = [_start(stack, _score, settings), _start(stack, _join, settings)]
+        bar = stack.enter_context(progress_bar())
+        task = bar.add_task("Simulating a plant, and compiling", total=None)
+        folder, seconds, inventory = _simulate(scratch, seed)
+        pipes.append(_start(stack, _play, settings, folder))
+        title = f"A simulated plant (seed {seed})"
+        results = stack.enter_context(ResultsFolder(out, title, inventory))
+        reports, sent, ended = _reports(pipes), None, False
+        while not (sent and ended):
+            if isinstance(report := next(reports), _Sent):
+                sent = report
+            else:
+                results.write(report)
+                ended = report[-1].index == RUNS
+                done_s = results.summary["windows"] * WINDOW_S
+                bar.update(task, description="Diagnosing", completed=done_s, total=seconds)
     if lost := [name for name, count in sent._asdict().items() if results.summary[name] != count]:
         raise CpsnetError(f"the embedded broker lost {' and '.join(lost)}; run the demo again")
+    return results
 
 
-def _collect(reports: Iterator[_Report], results: ResultsFolder) -> _Sent:
-    sent, ended = None, False
-    with progress_bar() as bar:
-        task = bar.add_task("Simulating a plant, and compiling", total=None)
-        while not (sent and ended):
-            match report := next(reports):
-                case _Length():
-                    bar.update(task, description="Diagnosing", total=report.windows)
-                case _Sent():
-                    sent = report
-                case _:
-                    results.write(report)
-                    ended = ended or report[-1].index == RUNS
-                    bar.update(task, completed=results.summary["windows"])
-    return sent
+def _simulate(scratch: Path, seed: int) -> tuple[Path, float, Inventory]:
+    from ..connectors.inputs import open_recording
+    from ..replay.testbed import simulate
+
+    simulated = simulate(scratch / "simulated", seed)
+    return simulated.folder, simulated.seconds, open_recording([simulated.folder]).inventory
 
 
-def _reports(pipes: list[Connection]) -> Iterator[_Report]:
+def _reports(pipes: list[Connection]) -> Iterator[list[Document] | _Sent]:
     while True:
         for pipe in cast(list[Connection], wait(pipes)):
             try:
@@ -125,14 +120,11 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _play(pipe: Connection, settings: Settings, scratch: Path, seed: int) -> None:
+def _play(pipe: Connection, settings: Settings, folder: Path) -> None:
     from ..connectors.inputs import open_recording
     from ..replay.player import play
-    from ..replay.testbed import simulate
 
-    simulated = simulate(scratch / "simulated", seed)
-    pipe.send(_Length(math.ceil(simulated.seconds * 1e9 / WINDOW_NS)))
-    recording = open_recording([simulated.folder])
+    recording = open_recording([folder])
     with WaitingSender(settings, DEFAULT_SITE, RUN) as sender:
         played = play(recording, sender, site=DEFAULT_SITE, run=RUN, speed=math.inf)
     first_ns, last_ns = played.span or (0, 0)

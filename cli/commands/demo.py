@@ -14,12 +14,9 @@ def demo(
     model: Model = None,
 ) -> None:
     """Diagnose a simulated plant under attack, with the real services on an embedded broker."""
-    from ...connectors.results import ResultsFolder
     from ..console import console
     from ..demonstration import demonstrate
     from ..summary import print_summary
 
     console.print("A simulated plant under attack, through Kafka, the Faust agents and the scorer.")
-    results = ResultsFolder(out, f"A simulated plant (seed {seed})")
-    demonstrate(results, seed, model)
-    print_summary(results)
+    print_summary(demonstrate(out, seed, model))
