@@ -36,7 +36,7 @@ SplitName = Annotated[
 def require_research(command: str) -> None:
     if missing := [name for name in _LIBRARIES if not find_spec(name)]:
         raise CpsnetError(
-            f"{command} needs {', '.join(missing)}; run pip install 'cpsnet[research]'"
+            f"{command} needs {', '.join(missing)}; in the checkout, run pip install '.[research]'"
         )
 
 

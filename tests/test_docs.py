@@ -1,8 +1,11 @@
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from cpsnet.cli.main import build_app
 from docs.generate import PAGES, filled
 
 README = Path(__file__).parents[1] / "README.md"
@@ -17,3 +20,18 @@ def test_generated_tables_are_current(page):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_commands_are_ones_that_the_program_takes():
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", README.read_text("utf-8"), re.DOTALL))
+    lines = [shlex.split(line.replace(" &", ""), comments=True) for line in blocks.splitlines()]
+    commands = [
+        words[words[0] == "cpsnet" :] for words in lines if words[0] in ("cpsnet", "replay")
+    ]
+    assert len(commands) > 5
+    for words in commands:
+        command = get_command(build_app())
+        while words and words[0] in getattr(command, "commands", ()):
+            command = command.commands[words.pop(0)]
+        assert not hasattr(command, "commands"), words
+        command.make_context(command.name, words)

@@ -29,7 +29,10 @@ def evaluate(
     from ...schema.errors import CpsnetError
 
     if not (find_spec("sklearn") and find_spec("matplotlib")):
-        raise CpsnetError("evaluate needs scikit-learn and matplotlib; install cpsnet[research]")
+        raise CpsnetError(
+            "evaluate needs scikit-learn and matplotlib; in the checkout, run "
+            "pip install '.[research]'"
+        )
 
     import numpy as np
     from msgspec import structs
