@@ -1,5 +1,7 @@
 """Entry points. Each module of `commands` holds the command, or the group `app`, of its name."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -36,6 +38,9 @@ def replay() -> None:
 
 def _run(app: typer.Typer) -> None:
     app.pretty_exceptions_enable = False  # they show local variables, secrets among them
+    # Walking the objects of torch and numba, on import and at exit, is a quarter of a small scan.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except CpsnetError as error:
