@@ -16,7 +16,7 @@ _BLOCK = LENGTHS[0]
 _RECENT = 3
 _UNSETTLED_BLOCKS = 2  # these may belong to the event being judged
 _LEAST_RANGE = 0.005
-CONTRASTS = 7
+CONTRASTS = 6
 
 
 def padded_length(used: np.ndarray) -> np.ndarray:
@@ -121,7 +121,6 @@ def contrasts(histories: Tensor, usual: Usual) -> Tensor:
         newest.isnan().to(newest.dtype),
         newest - usual.level,
         recent - usual.level,
-        spread,
         (outside / (spread + _LEAST_RANGE)).asinh() / 2,
         (newest - usual.peak).relu(),
     )
