@@ -70,7 +70,7 @@ class Comparison:
             for seed, trial in zip(self._seeds, trials, strict=True)
         ]
         for name, rows in (("results", self._rows()), ("trials", each_seed)):
-            rows = [row | {"features": as_text(row["features"])} for row in rows]
+            rows = [row | {"features": as_text(str(row["features"]))} for row in rows]
             table = pl.DataFrame(rows, infer_schema_length=None)
             (self._out / f"{name}.csv").write_text(table.write_csv(float_precision=6), "utf-8")
 

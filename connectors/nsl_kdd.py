@@ -31,17 +31,15 @@ _ATTACKS = {
     "anomaly": "",  # in the release's two-class files
 }
 _CLASS_OF = {name: kind for kind, names in _ATTACKS.items() for name in (kind, *names.split())}
-_ROW = re.compile(
-    rb'(?:^|(?<=[\r\n])|(?<=^\xef\xbb\xbf))"?\d+"?([,;\t]) ?"?(?:tcp|udp|icmp)"?\1 ?"?\w+"?\1 ?"?'
-    rb"(?:SF|S[0-3H]|REJ|RST\w+|OTH)\b"
+_CONNECTION = re.compile(
+    rb'([,;\t]) ?"?(?:tcp|udp|icmp)"?\1 ?"?\w+"?\1 ?"?(?:SF|S[0-3H]|REJ|RST\w+|OTH)"?\1[^\r\n]*'
 )
+_GROUPED = r"^[1-9]\d*[.,]\d{3}$"  # the release's only fractions are rates, which are at most 1
 
 
 def is_nsl_kdd(source: Source) -> bool:
-    row = _ROW.search(source.head)
-    if row is None:
-        return False
-    return source.head[row.start() :].splitlines()[0].count(row[1]) >= len(FEATURES) - 1
+    row = _CONNECTION.search(source.head)
+    return row is not None and row[0].count(row[1]) >= len(FEATURES) - 1
 
 
 def read_nsl_kdd(source: Source, label: str) -> pl.DataFrame:
@@ -49,17 +47,19 @@ def read_nsl_kdd(source: Source, label: str) -> pl.DataFrame:
 
     The difficulty is left out: it counts the classifiers that got the row right.
     """
-    first = _ROW.search(source.head)
-    assert first
+    found = _CONNECTION.search(source.head)
+    assert found
     with temporary_copy(source) as copy:
-        lines = pl.Series(copy.read()[first.start() :].decode(errors="replace").splitlines())
-    delimiter, names = first[1].decode(), (*FEATURES, label)
-    cells = lines.str.replace_all('[" ]', "").str.split_exact(delimiter, len(FEATURES))
+        text = copy.read().decode("utf-8-sig", errors="replace")
+    delimiter, names = found[1].decode(), (*FEATURES, label)
+    lines = pl.Series(text.splitlines()).str.replace_all('[" ]', "")
+    begun = lines.str.contains(rf"^[\d.,]+{delimiter}").cum_max()
     table = (
-        cells.struct.rename_fields(names)
+        lines.str.split_exact(delimiter, len(FEATURES))
+        .struct.rename_fields(names)
         .struct.unnest()
-        .with_row_index("line", len(source.head[: first.start()].splitlines()) + 1)
-        .filter(lines.str.strip_chars(f'{delimiter} "') != "")
+        .with_row_index("line", 1)
+        .filter(begun & (lines.str.strip_chars(delimiter) != ""))
     )
     if table[label].is_null().all():
         raise InputError(
@@ -68,7 +68,7 @@ def read_nsl_kdd(source: Source, label: str) -> pl.DataFrame:
     numbers = pl.col([name for name in FEATURES if name not in _TEXT])
     attack = pl.col(label).str.to_lowercase().str.strip_suffix(".")
     read = table.with_columns(
-        numbers.str.replace(",", ".").cast(pl.Float32, strict=False),
+        numbers.str.replace(_GROUPED, "").str.replace(",", ".").cast(pl.Float32, strict=False),
         attack.replace_strict(_CLASS_OF, default=None),
     )
     faults = read.with_row_index("row").filter(pl.any_horizontal(pl.all().is_null()))

@@ -168,7 +168,9 @@ def _sheet(source: Source, label: str) -> pl.DataFrame:
                 words.setdefault(name, (sheet.line, cell))
     for name, (line, cell) in words.items():
         counted = np.isfinite(numbers[name]).sum()
-        if heading_key(name) != heading_key(label) and counted > 0.9 * len(columns[name]):
+        if heading_key(name) != heading_key(label) and 2 * counted > np.count_nonzero(
+            columns[name]
+        ):
             sheet.line = line
             raise sheet.error(f"{name} holds {cell[:40]!r}, which is no number; correct it")
     return pl.DataFrame(

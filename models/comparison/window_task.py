@@ -156,7 +156,9 @@ class WindowTask:
                 "leave it out of --models"
             )
         bundle = untrained_bundle(2, shape=recipe.shape)
-        bundle.network(torch.zeros(2, LENGTHS[0], bundle.width)).logits.sum().backward()
+        histories = np.zeros((2, LENGTHS[0], bundle.width), np.float32)
+        Predictor(bundle).predict(histories, np.ones(2, int))
+        bundle.network(torch.from_numpy(histories)).logits.sum().backward()
         torch.optim.AdamW(bundle.network.parameters())
 
     def fit(self, model: str, seed: int, on_progress: OnProgress) -> Fitted:

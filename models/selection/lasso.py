@@ -51,7 +51,7 @@ def lasso_strengths(
 def top_per_group(strengths: np.ndarray, groups: Sequence[str]) -> list[int]:
     """The features that survive, strongest first."""
     taken, kept = Counter[str](), []
-    for feature in np.argsort(-strengths, kind="stable").tolist():
+    for feature in map(int, np.argsort(-strengths, kind="stable")):
         taken[groups[feature]] += 1
         if strengths[feature] > 0 and taken[groups[feature]] <= TOP_PER_GROUP:
             kept.append(feature)

@@ -64,7 +64,7 @@ def select_features(
     full_mcc = whole(np.ones((1, len(needs)), bool)).item()
     fitness = Fitness(design[:, used], labels, sample.weights, fitted)
     places = np.searchsorted(kept, needs[used])
-    search = Search(tables.among(kept), lambda masks: fitness(masks[:, places].all(2)))
+    search = Search(tables.among(kept), lambda masks: fitness(np.asarray(masks[:, places].all(2))))
     search.evolve(seed, on_progress)
 
     def slack(mcc: float) -> float:

@@ -98,7 +98,7 @@ class Search(Problem):
     def front(self) -> list[Subset]:
         """Of all that were tried, those that no other beats in every way; smallest first."""
         tried = [subset for subset in self._tried.values() if subset.size]
-        places = NonDominatedSorting().do(_objectives(tried), only_non_dominated_front=True)
+        places: Any = NonDominatedSorting().do(_objectives(tried), only_non_dominated_front=True)
         return sorted((tried[place] for place in places), key=lambda each: (each.size, -each.mcc))
 
     def _evaluate(self, x: np.ndarray, out: dict[str, Any], *args: Any, **kwargs: Any) -> None:

@@ -3,19 +3,12 @@ import pytest
 
 from cpsnet.cli import research
 from cpsnet.models.bundle import load_bundle
-from cpsnet.replay.testbed import simulate_corpus
 from cpsnet.schema.errors import CpsnetError, InputError
-from tests.cli.test_train import cpsnet
+from tests.cli import test_train
 from tests.models.selection.planted import planted
 
+cpsnet, corpus = test_train.cpsnet, test_train.corpus
 QUICKLY = "--size", "tiny", "--epochs", 1, "--epoch-steps", 5
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpus")
-    list(simulate_corpus(folder, seed=3, plants=4, minutes=3))
-    return folder
 
 
 def test_a_selection_trains_a_bigru_that_scans_and_is_compared(corpus, tmp_path):
@@ -33,7 +26,8 @@ def test_a_selection_trains_a_bigru_that_scans_and_is_compared(corpus, tmp_path)
     assert bundle.version in (tmp_path / "scan" / "diagnoses.jsonl").read_text()
 
     options = "--models", "bigru,naive-bayes", "--features", f"pca,{listing}", "--classes", "2,8"
-    cpsnet("compare", corpus, *options, "--seeds", 2, *QUICKLY, "--out", tmp_path)
+    few = "--rows", 400, "--test-rows", 200
+    cpsnet("compare", corpus, *options, "--seeds", 2, *QUICKLY, *few, "--out", tmp_path)
     results = pl.read_csv(tmp_path / "results.csv")
     assert results.select("model", "classes", "features").n_unique() == len(results) == 8
     assert set(results.filter(features=str(listing))["inputs"]) == {len(names)}
