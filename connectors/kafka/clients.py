@@ -39,6 +39,7 @@ def librdkafka_options(kafka: KafkaSettings) -> dict[str, Any]:
         "log_level": 0,  # errors reach our log through a callback
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
+        "topic.metadata.refresh.interval.ms": 30_000,  # how soon a new site's partition is noticed
         "reconnect.backoff.max.ms": 2000,
         "socket.keepalive.enable": True,
     }

@@ -6,17 +6,18 @@ Records carry the wall clock, never event time: retention would delete a replay 
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import confluent_kafka
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, KafkaException
 
 from ...schema import wire
 from ...schema.errors import ServerError
 from ...schema.messages import Message, PacketInput, ReadingInput
 from ...schema.settings import Settings
 from .clients import connect
-from .cluster import require_layout
+from .cluster import refusal, require_layout
 from .parts import PART_BYTES, split
 from .topics import Topics
 
@@ -76,6 +77,13 @@ class Producer:
                 self._client.produce(topic, value, partition=partition, **extras)
             except BufferError:
                 self._client.poll(0.05)
+                return False
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError._UNKNOWN_PARTITION:
+                    raise refusal(f"take a message for {topic}", error) from error
+                with suppress(KafkaException):  # a new site's, which we have yet to hear of
+                    self._client.list_topics(topic, timeout=1)
+                self._client.poll(0.2)
                 return False
             return True
 

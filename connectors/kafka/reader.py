@@ -50,10 +50,12 @@ class Reader:
 
     def extent(self, place: Place) -> tuple[int, int]:
         """The first offset that the partition still holds, and its end."""
-        return _patiently(
-            f"list the offsets of {place.topic}",
-            lambda: self._client.get_watermark_offsets(TopicPartition(*place), REQUEST_TIMEOUT_S),
-        )
+
+        def ask() -> tuple[int, int]:
+            self._client.list_topics(place.topic, REQUEST_TIMEOUT_S)  # the partition may be new
+            return self._client.get_watermark_offsets(TopicPartition(*place), REQUEST_TIMEOUT_S)
+
+        return _patiently(f"list the offsets of {place.topic}", ask)
 
     def committed(self, place: Place) -> int | None:
         (found,) = _patiently(

@@ -4,6 +4,8 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 from cpsnet.connectors.kafka.clients import connect
 from cpsnet.connectors.kafka.cluster import create_topics, partition_counts
 from cpsnet.connectors.kafka.producer import Producer
+from cpsnet.connectors.kafka.reader import Reader
+from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema.errors import InputError, ServerError
 from cpsnet.schema.messages import LIVE
@@ -39,6 +41,18 @@ def test_setup_changes_only_what_a_new_site_needs(kafka_settings):
     assert len(create_topics(grown)) == len(Topics(grown).by_site)
     assert Producer(grown).partition_counts[Topics(grown).packets] == 4
     assert create_topics(kafka_settings) == []
+
+
+@pytest.mark.servers
+def test_running_clients_use_a_new_site_s_partition_at_once(kafka_settings, caplog):
+    producer, reader = Producer(kafka_settings), Reader(kafka_settings.kafka, "none")
+    for partition, sites in ((2, "a"), (3, "ab")):
+        create_topics(with_sites(kafka_settings, *sites))
+        place = Place(producer.topics.windows, partition)
+        producer.send_record(*place, b"first")
+        producer.flush()
+        assert [record.value() for record in reader.read(place)] == [b"first"]
+    assert "Unknown partition" not in caplog.text
 
 
 @pytest.mark.servers
