@@ -67,7 +67,9 @@ class Casebook(Struct):
             fits = [case for case in near.values() if _fits(case, event, cause, now.tick)]
             case = max(fits, key=lambda case: (case.cause == cause, case.last_tick), default=None)
             aftermath = case and cause in SENSOR_CAUSES and case.cause not in SENSOR_CAUSES
-            if aftermath or not any(finding.weight for finding in event.findings):
+            # A doubtful attack verdict opens nothing, but it keeps going what is under way.
+            counts = any(each.weight or (case and each.kind == "attack") for each in event.findings)
+            if aftermath or not counts:
                 if case and case.status == "open":
                     case.note_evidence(event.findings)
                 continue

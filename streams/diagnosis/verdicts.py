@@ -27,7 +27,8 @@ from .sensing import sensor_findings
 
 BENIGN, ATTACK, ANOMALY, NO_DATA = range(4)
 
-_SURE = 0.9
+_BELIEFS = ((0.99, (1, 0.5, 0.34)), (0.9, (0.5, 0.34, 0.2)))
+"""From each probability up: the weight where a count moved grossly, moved, or did not."""
 _GROSS = 3  # times its threshold
 _MOST_CLUES = 5
 _COLD_WINDOWS = 3  # all conversations are new in a site's first windows
@@ -205,12 +206,9 @@ def _attack(probabilities: np.ndarray, classes: tuple[str, ...], signs: _Signs) 
 
 
 def _weight_of_belief(threat: float, moved: float) -> float:
-    sure = threat >= _SURE
-    if moved >= _GROSS:
-        return 1 if sure else 0.5
-    if moved >= 1:
-        return 0.5 if sure else 0.34
-    return 0.2 * sure
+    """A model's mistakes last as long as their cause, so doubtful verdicts never add up."""
+    weights = next((each for least, each in _BELIEFS if threat >= least), (0, 0, 0))
+    return weights[0 if moved >= _GROSS else 1 if moved >= 1 else 2]
 
 
 @cache

@@ -44,6 +44,19 @@ def test_a_capture_that_begins_in_mid_flood_is_named_from_its_first_window():
     assert incident["cpsnet"]["evidence"][0]["usual"] is None
 
 
+@pytest.mark.parametrize(("first", "windows"), [(0.8, []), (0.999, [30])])
+def test_doubtful_verdicts_keep_an_incident_open_but_open_none(first, windows):
+    def predict(histories, used):
+        threat = np.where(used == 31, first, 0.8) * (histories[:, -1, 0] > 1_000)
+        return np.column_stack([1 - threat, threat])
+
+    model = RuleModel()
+    model.classes, model.predict = ("benign", "attack"), predict
+    result = outcome(traffic(60, packets_dst=lambda n: 2_000 if n >= 30 else 10), model)
+    assert result.facts("plc").count("attack") == 30
+    assert [each["cpsnet"]["windows"] for each in result.incidents] == windows
+
+
 def test_an_attack_is_never_learned_however_long_it_lasts():
     result = outcome(traffic(500, packets_dst=lambda n: 9_000 if n >= 30 else 10))
     assert result.facts("plc")[30:] == ["attack"] * 470
