@@ -117,7 +117,7 @@ class Diagnoser:
         state.highest_index = output.index if newest else state.highest_index
         slots, used = self._histories.push(output, self._encode(output))
         # A device that did nothing cannot be given an attack, so the model need not see it.
-        active = (output.cyber > 0).any(1) | (output.physical > 0).any(1)
+        active = np.asarray((output.cyber > 0).any(1) | (output.physical > 0).any(1))
         place = batch.add(self._histories.view, slots[active], used[active])
         return _Due(output, place, active, used)
 

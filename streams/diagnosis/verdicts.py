@@ -29,7 +29,7 @@ BENIGN, ATTACK, ANOMALY, NO_DATA = range(4)
 
 _BELIEFS = ((0.99, (1, 0.5, 0.34)), (0.9, (0.5, 0.34, 0.2)))
 """From each probability up: the weight where a count moved grossly, moved, or did not."""
-_GROSS = 3  # times its threshold
+_GROSS, _BLATANT = 3, 50  # times its threshold
 _MOST_CLUES = 5
 _COLD_WINDOWS = 3  # all conversations are new in a site's first windows
 
@@ -53,6 +53,7 @@ class _Signs(NamedTuple):
     moved: float
     alarming: float
     intruded: bool  # by a new client of a control protocol
+    blatant: bool  # the baseline is too young to alarm, yet it moved too far to be ordinary
 
     @property
     def weight(self) -> float:
@@ -92,6 +93,7 @@ class Judge(Struct, eq=False):
         visited = np.bincount(talks["device"][novel], minlength=rows) > 0
         reading = self.traffic.compare(slots, window.cyber, window.physical, visited, warm_up)
         moved, alarming = reading.moved.max(1), reading.alarming.max(1)
+        learning = self.traffic.learning(slots, warm_up)
 
         findings: dict[int, Finding] = {}
         suspected = 1 - probabilities[:, 0] >= settings.attack_probability
@@ -100,14 +102,15 @@ class Judge(Struct, eq=False):
         if len(flagged := np.flatnonzero(suspected | intruded | (alarming >= 1))):
             scene = Scene(window, fresh, strange, self.talkers.gateways(slots))
             for row in flagged.tolist():
-                signs = _Signs(float(moved[row]), float(alarming[row]), bool(intruded[row]))
+                usual, _, _ = self.traffic.usual(slots[row], PACKETS)
+                blatant = learning[row] and moved[row] >= (_GROSS if usual is None else _BLATANT)
+                signs = _Signs(float(moved[row]), float(alarming[row]), intruded[row], blatant)
                 if suspected[row]:
                     finding = _attack(probabilities[row], tuple(classes), signs)
                 else:
                     finding = _anomaly(signs)
                 finding.device = window.devices[row]
                 finding.clues = self._clues(finding.device.name, slots[row], reading, row)
-                usual, _, _ = self.traffic.usual(slots[row], PACKETS)
                 finding.role = scene.role(row, reading, usual)
                 if signs.intruded:
                     finding.clues.append(scene.intrusion(row))
@@ -129,7 +132,6 @@ class Judge(Struct, eq=False):
         for row, finding in findings.items():
             verdicts[row] = ATTACK if finding.kind == "attack" else ANOMALY
             confidences[row] = finding.confidence
-        learning = self.traffic.learning(slots, warm_up)
         return Judgement(
             slots,
             newcomers,
@@ -199,7 +201,11 @@ def _attack(probabilities: np.ndarray, classes: tuple[str, ...], signs: _Signs) 
     return Finding(
         "attack",
         families[family],
-        max(signs.weight, _weight_of_belief(1 - float(totals[0]), signs.moved)),
+        max(
+            signs.weight,
+            0.5 * bool(signs.blatant),
+            _weight_of_belief(1 - float(totals[0]), signs.moved),
+        ),
         label=label if label in CLASSES else None,
         confidence=min(float(totals[family]), 1.0),
     )

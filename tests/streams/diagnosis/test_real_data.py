@@ -51,7 +51,7 @@ def test_real_attack_rows_raise_incidents_of_their_family_and_no_false_one(publi
     def matches(incident, spliced):
         start, end = (datetime.fromisoformat(incident["event"][edge]) for edge in ("start", "end"))
         during = start < spliced.start + timedelta(minutes=1) and end > spliced.start
-        return during and spliced.device in incident["cpsnet"]["targets"]
+        return during and spliced.device in incident["related"]["hosts"]
 
     families = [
         (spliced.family, [i["cpsnet"]["family"] for i in incidents if matches(i, spliced)])
@@ -60,7 +60,11 @@ def test_real_attack_rows_raise_incidents_of_their_family_and_no_false_one(publi
     assert sum(bool(found) for _, found in families) >= 16
     assert sum(found[:1] == [true] for true, found in families) >= 12
     attackers = {f"192.168.1.{number}" for number in range(100, 106)}
-    named = [each["source"]["ip"] for each in incidents if "source" in each]
+    # Mirai's targets are its bots, and so are sources themselves.
+    others = [
+        i for i in incidents if not any(matches(i, s) for s in splices if s.family == "malware")
+    ]
+    named = [each["source"]["ip"] for each in others if "source" in each]
     assert len(named) >= 10
     assert set(named) <= attackers
     assert [i["message"] for i in incidents if not any(matches(i, s) for s in splices)] == []

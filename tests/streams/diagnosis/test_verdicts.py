@@ -57,6 +57,13 @@ def test_doubtful_verdicts_keep_an_incident_open_but_open_none(first, windows):
     assert [each["cpsnet"]["windows"] for each in result.incidents] == windows
 
 
+def test_a_doubtful_model_is_enough_for_a_flood_before_the_baseline_can_alarm():
+    model = RuleModel()
+    model.classes = ("benign", "attack")
+    model.predict = lambda histories, used: np.tile([0.3, 0.7], (len(used), 1))
+    assert outcome(traffic(6, packets_dst=lambda n: 100_000), model).causes == ["unknown"]
+
+
 def test_an_attack_is_never_learned_however_long_it_lasts():
     result = outcome(traffic(500, packets_dst=lambda n: 9_000 if n >= 30 else 10))
     assert result.facts("plc")[30:] == ["attack"] * 470
