@@ -25,29 +25,29 @@ def _lines(model: ModelFigures) -> Iterator[tuple[str, str]]:
     for classes, scores in windows.by_classes.items():
         yield f"{classes} classes: accuracy", _text(scores.accuracy, ".4f")
         macro = scores.precision, scores.recall, scores.f1
-        yield f"{classes} classes: macro precision, recall, F1", _all(*macro)
+        yield f"{classes} classes: macro P, R, F1", _all(*macro)
         yield f"{classes} classes: macro AUC", _text(scores.auc, ".4f")
     if families := windows.by_classes.get(8):
         for family, recall in families.recall_by_class.items():
             caught = operations.caught_by_family.get(family)
-            yield f"{family}: recall, attacks caught", _all(recall, caught)
+            yield f"{family}: recall, runs caught", _all(recall, caught)
     for length, accuracy in windows.by_history.items():
         yield (
-            f"history of {length}: attack, benign accuracy",
+            f"history {length}: attack, benign",
             _all(accuracy.attack, accuracy.benign),
         )
     for view, accuracy in windows.by_view.items():
-        yield f"{view}: attack, benign accuracy", _all(accuracy.attack, accuracy.benign)
+        yield f"{view}: attack, benign", _all(accuracy.attack, accuracy.benign)
     errors = windows.calibration.error, windows.calibration.attack_error
-    yield "calibration error: all, attack verdicts", _all(*errors)
+    yield "calibration error: all, attacks", _all(*errors)
     yield (
         f"{operations.attacks:,} attacks: caught, named",
         _all(operations.caught, operations.named),
     )
     waits = operations.windows_to_detect, operations.windows_to_clear, operations.windows_to_close
-    yield "median windows to detect, clear, close", _all(*waits, style="g")
+    yield "windows to detect, clear, close", _all(*waits, style="g")
     yield (
-        f"false incidents in {operations.device_days:,.1f} device-days",
+        f"false incidents, {operations.device_days:,.1f} device-days",
         f"{operations.false_incidents:,}",
     )
 

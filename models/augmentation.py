@@ -53,15 +53,17 @@ class Augmenter:
         """Changes `histories` in place. The last `ages` rows of each are an attack's."""
         count = len(histories)
 
-        def some(share: float) -> np.ndarray:
-            return np.flatnonzero(rng.random(count) < share)
+        def some(share: float) -> list[int]:
+            return np.flatnonzero(rng.random(count) < share).tolist()
 
         def span() -> int:
             return int(HISTORY_WINDOWS ** rng.random())
 
         for member in some(INTENSIFIED_SHARE):
             if 0 < ages[member] < used[member]:
-                self._intensify(histories[member], ages[member], MOST_INTENSIFIED ** rng.random())
+                self._intensify(
+                    histories[member], int(ages[member]), MOST_INTENSIFIED ** rng.random()
+                )
         histories += self._shifts(count, rng)[:, None]
         for member in some(SHORTENED_SHARE):
             used[member] = min(used[member], span())

@@ -96,7 +96,7 @@ def splice(
     """
     facts = examples.facts.copy()
     runs = _groups(facts["run"])
-    benign: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
+    benign: dict[tuple, list[np.ndarray]] = defaultdict(list)
     for members in runs:
         if not facts["label"][members].any():
             for own in _groups(facts["device"][members] * len(Side) + sides[members]):

@@ -65,7 +65,7 @@ class Evaluation:
         facts = examples.facts[test]
         self._tested = {
             examples.runs[run]: set(facts["window"][facts["run"] == run].tolist())
-            for run in np.unique(facts["run"])
+            for run in map(int, np.unique(facts["run"]))
         }
 
     def run(
@@ -114,4 +114,4 @@ class Evaluation:
             merged = {model: own.merged(classes) for model, own in judged.items()}
             plots[f"confusion-{classes}"] = confusion_plot(merged)
         for name, figure in plots.items():
-            figure.savefig(out / f"{name}.png", dpi=120)
+            figure.savefig(out / f"{name}.png", dpi=120, bbox_inches="tight")

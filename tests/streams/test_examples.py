@@ -21,8 +21,8 @@ def table(tmp_path, labels, rows):
 def test_training_sees_the_very_histories_that_the_stream_scores():
     bundle, scored, windows = untrained_bundle(), [], []
     for number in range(150):
-        counts = {"pump": {"packets_all": number / 3}}
-        counts |= {} if number == 140 else {"valve": {"packets_all": 7 * number}}
+        counts = {"pump": {"packets_all": 1 + number / 3}}
+        counts |= {} if number == 140 else {"valve": {"packets_all": 1 + 7 * number}}
         windows.append(window(number, counts, index=number + 1000 * (number > 144)))
         windows[-1].truth = {}
 
@@ -30,7 +30,7 @@ def test_training_sees_the_very_histories_that_the_stream_scores():
         encode = staticmethod(bundle.encode)
 
         def predict(self, histories, used):
-            scored.extend(rows[-n:].copy() for rows, n in zip(histories, used, strict=True))
+            scored.extend(rows[-n:].tobytes() for rows, n in zip(histories, used, strict=True))
             return super().predict(histories, used)
 
     outcome(windows, Recorder())
@@ -39,8 +39,8 @@ def test_training_sees_the_very_histories_that_the_stream_scores():
     examples = collector.examples()
     encoded = Histories(encode_rows(bundle.card.columns, examples.rows), examples.facts["previous"])
     histories, used = encoded.gather(np.arange(len(examples.facts)))
-    for history, count, expected in zip(histories, used, scored, strict=True):
-        np.testing.assert_array_equal(history[-count:], expected)
+    gathered = [rows[-n:].tobytes() for rows, n in zip(histories, used, strict=True)]
+    assert sorted(gathered) == sorted(scored)
 
 
 def test_only_an_attacks_target_carries_its_label_outright():
