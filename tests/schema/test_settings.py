@@ -8,7 +8,7 @@ from cpsnet.schema.settings import load_settings
 def test_flags_win_over_variables_which_win_over_the_file(tmp_path, monkeypatch):
     config = tmp_path / "cpsnet.toml"
     config.write_bytes(
-        b'\xef\xbb\xbf[kafka]\r\nbootstrap_servers = "file:1"\r\n[service]\r\nfeed_silence_s = 7\r\n'
+        b'\xef\xbb\xbf[kafka]\r\nbootstrap_servers = "file:1"\r\n[service]\r\nfeed_silence_s = 7'
     )
     assert load_settings(config).kafka.bootstrap_servers == "file:1"
     monkeypatch.setenv("CPSNET_KAFKA__BOOTSTRAP_SERVERS", "variable:1")
