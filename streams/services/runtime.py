@@ -1,6 +1,7 @@
 """What makes a process a service: logs, probes, metrics, and a prompt end on a signal."""
 
 import logging
+import math
 import os
 import signal
 import socket
@@ -18,6 +19,7 @@ from ...schema.errors import InputError
 from ...schema.server_settings import ServiceSettings
 
 STOP_WITHIN_S = 8
+_UNREADY_S = 30  # a stage that is blocked on a server cannot complain of it
 
 log = structlog.get_logger(__name__)
 
@@ -40,15 +42,17 @@ class Health:
         else:
             self._complaints.pop(about, None)
 
-    def stalls(self) -> list[str]:
+    def stalls(self, limit_s: float = math.inf) -> list[str]:
         return [
             f"{stage}: no progress for {idle_s:.0f} s"
             for stage, progress_at in self._progress_at.copy().items()
-            if (idle_s := time.monotonic() - progress_at) > self._stall_s
+            if (idle_s := time.monotonic() - progress_at) > min(limit_s, self._stall_s)
         ]
 
     def complaints(self) -> list[str]:
-        return self.stalls() + [f"{about}: {why}" for about, why in self._complaints.copy().items()]
+        return self.stalls(_UNREADY_S) + [
+            f"{about}: {why}" for about, why in self._complaints.copy().items()
+        ]
 
 
 @contextmanager

@@ -128,7 +128,7 @@ def test_a_refusal_stops_start_up_with_its_fix(deployment, use, certificates, tm
 
 def test_a_broker_restart_loses_nothing_and_is_no_dead_feed(deployment, broker, simulated_plant):
     plant, silence_s = simulated_plant, 40
-    deployment.values["service"]["feed_silence_s"] = silence_s
+    deployment.values["service"] |= {"feed_silence_s": silence_s, "stall_s": 3600}
     services = deployment.start("join"), deployment.start("score")
     for service in services:
         deployment.wait_until(service.is_ready)
@@ -137,6 +137,7 @@ def test_a_broker_restart_loses_nothing_and_is_no_dead_feed(deployment, broker, 
     broker.stop()
     time.sleep(silence_s)
     deployment.wait_until(lambda: not any(service.is_ready() for service in services))
+    assert all(service.get("/livez")[0] == 200 for service in services)
     broker.start()
     feed.advance(60)
 
