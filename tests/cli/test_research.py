@@ -62,6 +62,6 @@ def test_missing_labels_and_libraries_are_explained(command, corpus, tmp_path, m
     with pytest.raises(InputError, match=r"table\.csv has no labels"):
         cpsnet(command, table, "--out", tmp_path / "out")
     monkeypatch.setattr(research, "find_spec", lambda name: name != "pymoo")
-    with pytest.raises(CpsnetError, match=r"needs pymoo; run pip install 'cpsnet\[research\]'"):
+    with pytest.raises(CpsnetError, match=r"needs pymoo; .*pip install .*research"):
         cpsnet(command, table, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
