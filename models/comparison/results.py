@@ -81,7 +81,11 @@ def comparison_plot(rows: Sequence[Row]) -> Figure:
                     fmt="o",
                     label=features.replace("$", r"\$"),
                 )
-            axes.set(xlabel=title, xscale="linear" if name in _SPREAD else "log")
+            axes.set(xlabel=title)
+            # Over a narrow range, a log scale labels its minor ticks, which then overlap.
+            if name not in _SPREAD and axes.dataLim.xmax > 50 * axes.dataLim.xmin:
+                axes.set_xscale("log")
+                axes.tick_params("x", which="minor", labelbottom=False)
             axes.grid(alpha=0.3)
         band[0].set_yticks(range(len(order)), order)
         band[0].set(title=f"{classes} classes", ylim=(-0.7, len(order) - 0.3))
