@@ -92,13 +92,14 @@ class Node:
         volumes = {each["name"]: self._volume(each, folder) for each in pod["volumes"]}
         image = (*_SYSTEM, sys.base_prefix, sys.prefix, *(ROOT / name for name in _PACKAGES))
         steps = [["mount", "-t", "tmpfs", "-o", "mode=755", "root", root]]
-        for path in (path for path in map(Path, image) if path.exists()):
-            steps += _bind(path, root, path, read_only=True)
         for path in map(Path, ("/dev", "/proc", "/sys")):
             steps += _bind(path, root, path, read_only=False)
         for mount in spec["volumeMounts"]:
             source, target = volumes[mount["name"]], Path(mount["mountPath"])
             steps += _bind(source, root, target, read_only=mount.get("readOnly", False))
+        # After the volumes, which would hide a checkout under /tmp.
+        for path in (path for path in map(Path, image) if path.exists()):
+            steps += _bind(path, root, path, read_only=True)
         if spec["name"] == "tap":
             (granted,) = re.findall(
                 r"setcap (\S+) /usr/bin/tcpdump", (ROOT / "Dockerfile").read_text()
