@@ -28,7 +28,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
     write_capture(capture, PEER_PACKETS)
     peer = run(PEER_PYTHON, "benchmarks/peers/nfstream_flows.py", capture, one_core=True)
     work = "Capture file to feature rows"
-    ordinary = ours(work, PACKETS, "NFStream", PEER_PACKETS / float(peer.output))
+    ordinary = ours(work, PACKETS, "NFStream", PEER_PACKETS / float(peer.output.split()[-1]))
     yield ordinary
     yield ours("The same, 90% forged-source flood", PACKETS, "ordinary", ordinary.value, forged=0.9)
     yield ours("The same, a file four times as large", 4 * PACKETS)
