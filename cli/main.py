@@ -1,6 +1,5 @@
 """Entry points. Each module of `commands` holds the command, or the group `app`, of its name."""
 
-import atexit
 import gc
 import pkgutil
 import sys
@@ -38,9 +37,7 @@ def replay() -> None:
 
 def _run(app: typer.Typer) -> None:
     app.pretty_exceptions_enable = False  # they show local variables, secrets among them
-    # Walking the objects of torch and numba, on import and at exit, is a quarter of a small scan.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(100_000)  # or importing torch and numba sets off hundreds of collections
     try:
         app()
     except CpsnetError as error:
