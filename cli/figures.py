@@ -44,6 +44,9 @@ def _lines(model: ModelFigures) -> Iterator[tuple[str, str]]:
         f"{operations.attacks:,} attacks: caught, named",
         _all(operations.caught, operations.named),
     )
+    parties = operations.right_source, operations.right_target, operations.wrongly_accused
+    yield "right source, target; innocent accused", _all(*parties)
+    yield "incidents per attack caught", _all(operations.incidents_per_attack, style=".2f")
     waits = operations.windows_to_detect, operations.windows_to_clear, operations.windows_to_close
     yield "windows to detect, clear, close", _all(*waits, style="g")
     yield (

@@ -86,7 +86,7 @@ class Evaluation:
             if counted := self._counted(recording):
                 windows = list(watched_windows(recording, lambda share: None))
                 for each in operations.values():
-                    each.watch(windows, counted)
+                    each.watch(windows, counted, recording.begin.truth or ())
             on_progress(0.7 + 0.3 * number / len(recordings))
         models = {
             name: ModelFigures(scorer.bundle.version, sat[name][0], operations[name].figures())
