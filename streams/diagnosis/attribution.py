@@ -1,12 +1,10 @@
 """Who is behind a device's unusual traffic, from the conversations that its window lists."""
 
-from collections.abc import Collection
-from functools import cached_property
 from ipaddress import ip_address
 
 import numpy as np
 
-from ...models.baseline.talkers import PORT_CLASSES, TalkerBaseline
+from ...models.baseline.talkers import PORT_CLASSES
 from ...models.baseline.traffic import (
     PACKETS,
     RECEIVED,
@@ -17,17 +15,18 @@ from ...models.baseline.traffic import (
 )
 from ...schema.addresses import ip_text
 from ...schema.documents import Conversation, Evidence
-from ...schema.features import CYBER_INDEX, LIST_COLUMNS
+from ...schema.features import CYBER_INDEX
 from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
 from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
-from ...schema.windows import LISTED, NO_DEVICE, Device, Window
-from .findings import Clue, Finding, Role
+from ...schema.windows import NO_DEVICE, Device, Window
+from .findings import Clue, Role
 
 FRESH_WINDOWS = 30
 _TRANSPORTS = {0: "arp", IP_ICMP: "icmp", IP_ICMPV6: "icmpv6", IP_TCP: "tcp", IP_UDP: "udp"}
 _PROBE_PACKETS, _FEW = 4, 8
-_SENDERS = LIST_COLUMNS.index("network_ips_src")
 _PACKETS = CYBER_INDEX["network_packets_all_count"]
+_FORGED_PACKETS = CYBER_INDEX["network_forged_src_count"]
+_SOURCES, _DESTINATIONS = (CYBER_INDEX[f"network_ips_{side}_count"] for side in ("src", "dst"))
 _CALLING, _CALLED, _NEW = (
     [WATCH_INDEX[f"network_{stem}_count"] for stem in stems]
     for stems in (
@@ -51,20 +50,6 @@ def is_errand(conversations: np.ndarray) -> np.ndarray:
     return housekeeping | announced | (protocol == 0) | (protocol == IP_ICMPV6)
 
 
-def listed_senders(window: Window) -> np.ndarray:
-    listed = np.empty(0, LISTED) if window.listed is None else window.listed
-    return listed[listed["column"] == _SENDERS]
-
-
-def settle_roles(findings: Collection[Finding]) -> None:
-    """Replies and fragments can make a source look like a target. The model's target wins."""
-    named = (each for each in findings if each.kind == "attack")
-    accused = {source.name for each in named for source, _ in each.sources}
-    for finding in findings:
-        if finding.kind != "attack" and finding.role and finding.device:
-            finding.role.acting |= finding.device.name in accused
-
-
 class Scene:
     """One window's conversations, by device."""
 
@@ -76,43 +61,43 @@ class Scene:
         owners = window.conversations["device"]
         self._order = owners.argsort(kind="stable")
         self._bounds = np.searchsorted(owners[self._order], np.arange(len(window.devices) + 1))
+        # A forger's row has many sources; the row of the router that gets the answers, the reverse.
+        self._fans_out = window.cyber[:, _DESTINATIONS] > 2 * window.cyber[:, _SOURCES]
         self._forgers: dict[int, list[int]] = {}
         self._victims: dict[int, list[int]] = {}
-        for suspect in window.suspects:
+        # A gateway's MAC address is on whatever is published from beyond it.
+        blameless = gateways & ~(window.cyber[:, _FORGED_PACKETS] > 0)
+        for suspect in (each for each in window.suspects if not blameless[each.source]):
             self._forgers.setdefault(suspect.device, []).append(suspect.source)
             self._victims.setdefault(suspect.source, []).append(suspect.device)
 
     def role(self, row: int, reading: TrafficReading, usual_packets: float | None) -> Role:
         seen, moved = reading.seen[row], reading.moved[row]
-        swollen = usual_packets is None or moved[: RECEIVED + 1].max() >= 1
-        excess = float(seen[PACKETS]) - (usual_packets or 0) if swollen else 0
+        packets, sent, received = (float(seen[each]) for each in (PACKETS, SENT, RECEIVED))
+        usual, crowd = usual_packets or 0, bool(moved[_IPS] >= 2)
+        excess = packets - usual if packets > 4 * usual or moved[: RECEIVED + 1].max() >= 1 else 0
         calling, called = moved[_CALLING].max(), moved[_CALLED].max()
         # Which end is the server is a guess for datagrams, so who sends the most comes first.
-        one_way = max(seen[SENT], seen[RECEIVED]) > 0.8 * seen[PACKETS] and moved[PACKETS] >= 2
+        one_way = max(sent, received) > 0.8 * packets and moved[PACKETS] >= 2
         side = bool(calling > called) if max(calling, called) >= 1 and not one_way else None
-        culprits = self._culprits(row, side, excess, moved[_NEW].max() >= 1)
+        culprits = self._culprits(row, None if crowd else side, excess, moved[_NEW].max() >= 1)
         talks = self._window.conversations[culprits]
         if one_way:
-            acting = bool(seen[SENT] > seen[RECEIVED])
+            acting = sent > received
         elif side is not None:
             acting = side
         elif len(talks) and talks["packets"].max() <= _PROBE_PACKETS:
-            acting = bool(seen[SENT] > 1.5 * seen[RECEIVED] and excess)
+            acting = sent > 1.5 * received and excess > 0
         elif len(talks):
             acting = bool(4 * talks["packets"][talks["serving"]].sum() < talks["packets"].sum())
         else:
             acting = bool(WATCHES[moved.argmax()].outward and moved.argmax() != SENT)
-        role = Role(acting, bool(self._gateways[row]))
-        crowd = bool(moved[_IPS] >= 2) and not acting
-        total = int(talks["packets"].sum())
-        shares: dict[Device, float] = {}
-        for talk, place in zip(talks, culprits.tolist(), strict=True):
-            peer, forged = self._peer(talk, crowd)
-            role.forged |= forged
-            role.conversations.append(self._conversation(row, talk, place, peer))
-            if peer:
-                shares[peer] = shares.get(peer, 0) + int(talk["packets"]) / max(total, 1)
-        role.peers = sorted(shares.items(), key=lambda pair: -pair[1])
+        # What it receives for a crowd of other addresses is not meant for it.
+        relaying = self._gateways[row] or (crowd and self._fans_out[row] and not acting)
+        role = Role(acting, bool(relaying), louder=sent > 1.2 * received)
+        # Where it can tell them apart, a target blames its callers sooner than its own servers.
+        only_callers = not (acting or crowd or one_way) and talks["serving"].any()
+        self._name_peers(role, row, culprits, talks["serving"] | (not only_callers), crowd)
         return self._with_forgers(role, row, moved)
 
     def intrusion(self, row: int) -> Clue:
@@ -126,26 +111,6 @@ class Scene:
             ),
         )
 
-    def unheard_senders(
-        self, row: int, slots: np.ndarray, talkers: TalkerBaseline
-    ) -> list[tuple[Device, float]]:
-        """For a table's row: the private addresses that are new to the device, if they are few."""
-        senders = self._senders[slice(*np.searchsorted(self._senders["device"], (row, row + 1)))]
-        unheard = senders[talkers.unheard(senders, slots)]
-        ips = {ip_text(*words) for words in unheard[["high", "low"]].tolist()}
-        ips = sorted(ips - {"", self._window.devices[row].ip})
-        if not 0 < len(ips := [ip for ip in ips if ip_address(ip).is_private]) <= _FEW:
-            return []
-        return [(self._by_ip.get(ip) or Device(ip, "ip", ip=ip), 1 / len(ips)) for ip in ips]
-
-    @cached_property
-    def _senders(self) -> np.ndarray:
-        return np.sort(listed_senders(self._window), order="device")
-
-    @cached_property
-    def _by_ip(self) -> dict[str, Device]:
-        return {device.ip: device for device in self._window.devices}
-
     def _culprits(self, row: int, acting: bool | None, excess: float, crowded: bool) -> np.ndarray:
         """The conversations that explain it: strangers, the heavy ones, or else the new ones.
 
@@ -155,32 +120,60 @@ class Scene:
         if acting is not None:
             places = places[self._window.conversations["serving"][places] != acting]
         talks, fresh = self._window.conversations[places], self._fresh[places]
-        packets, errands, chosen = talks["packets"], self._errands[places], self._strange[places]
+        packets, ages = talks["packets"], talks["age_windows"]
+        errands, chosen = self._errands[places], self._strange[places]
         if excess > 0:
             # Each of several flooders alone outweighs all that the device usually does.
             usual = max(self._window.cyber[row, _PACKETS] - excess, 0)
             outweighs = packets > min(2 * usual, max(0.4 * excess, usual))
             heavy = (packets >= 0.05 * excess) & (fresh | outweighs)
+            # A busy client from before is not blamed for what younger ones account for.
+            for age in np.unique(ages[heavy]):
+                if packets[young := heavy & (ages <= age + 1)].sum() >= 0.7 * excess:
+                    return places[young | chosen]
             if packets[heavy].sum() >= 0.4 * excess:
                 return places[heavy | chosen]
-            fresh = fresh & (packets <= _PROBE_PACKETS)  # else it is crowds of tiny ones
-        newest = (talks["age_windows"] == 0) & (fresh | crowded)
+            fresh = (fresh | (ages == 0)) & (
+                packets <= _PROBE_PACKETS
+            )  # else it is crowds of tiny ones
+        newest = (ages == 0) & (fresh | crowded)
         for candidates in (newest & ~errands, fresh & ~errands, newest):
             if (chosen := chosen | candidates).any():
                 break
         return places[chosen]
 
+    def _name_peers(
+        self, role: Role, row: int, culprits: np.ndarray, blamed: np.ndarray, crowd: bool
+    ) -> None:
+        talks = self._window.conversations[culprits]
+        total = max(int(talks["packets"][blamed].sum()), 1)
+        shares: dict[Device, float] = {}
+        for talk, place, to_blame in zip(talks, culprits.tolist(), blamed, strict=True):
+            peer, forged = self._peer(talk, crowd)
+            role.forged |= forged and not role.acting
+            role.conversations.append(self._conversation(row, talk, place, peer))
+            if (via := talk["peer_device"]) != NO_DEVICE and self._window.devices[via] != peer:
+                role.carriers.add(self._window.devices[via].name)
+            if peer and to_blame:
+                shares[peer] = shares.get(peer, 0) + int(talk["packets"]) / total
+        role.peers = sorted(shares.items(), key=lambda pair: -pair[1])
+
     def _peer(self, talk: np.void, crowd: bool) -> tuple[Device | None, bool]:
-        """Who the peer really is, if that can be told, and whether its address is forged."""
+        """Who the peer really is, if that can be told, and whether its address is forged.
+
+        A packet or two with each of a crowd of addresses is forgery or a blind search, and those
+        addresses are nobody's. A public address that keeps talking is a host behind a router.
+        """
         ip, row = ip_text(int(talk["peer_ip_high"]), int(talk["peer_ip_low"])), talk["peer_device"]
         carrier = self._window.devices[row] if row != NO_DEVICE else None
+        scattered = crowd and talk["packets"] <= _PROBE_PACKETS
         routed = self._gateways[row] or (
-            ip and not crowd and talk["packets"] > _PROBE_PACKETS and ip_address(ip).is_global
+            self._fans_out[row] if scattered else ip and ip_address(ip).is_global
         )
         if carrier and (carrier.ip == ip or not routed):
             same_family = carrier.ip and (":" in ip) == (":" in carrier.ip)
             return carrier, bool(same_family) and carrier.ip != ip and bool(talk["serving"])
-        if crowd and talk["packets"] <= _PROBE_PACKETS:
+        if scattered:
             return None, True
         outsider = ip and (carrier or talk["serving"] or talk["ip_protocol"] == IP_TCP)
         return (Device(ip, "ip", ip=ip) if outsider else None), False
@@ -201,8 +194,9 @@ class Scene:
 
     def _with_forgers(self, role: Role, row: int, moved: np.ndarray) -> Role:
         """Who used another's address or topic outranks whatever the conversations suggest."""
-        if row in self._victims and (moved[_FORGED_SRC] >= 1 or role.acting):
-            role.acting, others = True, self._victims[row]
+        if (self._victims and moved[_FORGED_SRC] >= 1) or (row in self._victims and role.acting):
+            # A window names one forger for each device, though there may be several.
+            role.acting, others = True, self._victims.get(row) or [*self._forgers][:_FEW]
         elif row in self._forgers and max(moved[_IMPERSONATED], moved[_INTRUSIONS]) >= 1:
             role.acting, others = False, self._forgers[row]
         elif self._victims and moved[_FORGED_DST] >= 1:

@@ -128,12 +128,7 @@ class Casebook(Struct):
 
 
 def _events(findings: Sequence[Finding]) -> list[Event]:
-    """The connected components of findings under their links.
-
-    Everything passes through a gateway, so its finding follows another's and ties nothing
-    together, unless no other target explains it.
-    """
-    targeted = {link for each in findings if each.direct and each.role for link in each.links}
+    """The connected components of findings under their links."""
     parents = list(range(len(findings)))
 
     def root(place: int) -> int:
@@ -144,11 +139,7 @@ def _events(findings: Sequence[Finding]) -> list[Event]:
 
     owners: dict[Link, int] = {}
     for place, finding in enumerate(findings):
-        links = finding.links
-        if finding.role and finding.relaying:
-            ends = (mark + peer.name for peer, _ in finding.role.peers for mark in (TO, FROM))
-            links = [link for link in (*ends, *links) if link in targeted][:1] or links
-        for link in links:
+        for link in finding.links:
             parents[root(place)] = root(owners.setdefault(link, place))
     events: dict[int, Event] = {}
     for place, finding in enumerate(findings):
@@ -177,8 +168,9 @@ def _fits(case: Case, event: Event, cause: str, tick: int) -> bool:
     others = bool(sources and case.accused and sources.isdisjoint(case.accused))
     shared = {link[0] for link in event.links if link in case.links}
     if case.status == "closed":
-        # A scanner moves on to other targets. Any other trouble returns to the same one.
-        same = TO in shared or (cause == "recon" and FROM in shared) or case.kind == "feed"
+        # A scanner, named or not, moves on to other targets. Other trouble returns to the same.
+        roams = cause in ("recon", Cause.TRAFFIC) and FROM in shared
+        same = TO in shared or roams or case.kind == "feed"
         labels = {finding.label for finding in event.findings}
         return same and cause == case.cause and case.label in labels and not others
     if others and tick - case.last_tick > 1:

@@ -56,9 +56,8 @@ class Case(Struct):
     forged: bool = False
     links: dict[Link, int] = {}  # each with the last of the case's windows that had it
     flagged: dict[str, Party] = {}  # devices with findings, scored by how much they were targets
-    accused: dict[str, Party] = {}  # by its targets' conversations
-    actors: dict[str, Party] = {}  # by their own
-    victims: dict[str, Party] = {}  # by the actors' conversations
+    accused: dict[str, Party] = {}  # by its targets' conversations, and a little by their own
+    victims: dict[str, Party] = {}  # by the sources' conversations
     families: dict[str, float] = {}
     anomalies: dict[str, float] = {}
     labels: dict[str, float] = {}
@@ -87,27 +86,33 @@ class Case(Struct):
 
     @property
     def sources(self) -> list[Device]:
-        ranked = _ranked(self.accused or self.actors)
+        """A device that is on both sides is on the one that has more to say for it."""
+        aimed_at = {name: party.score for name, party in self.flagged.items()}
+        ranked = [x for x in _ranked(self.accused) if x.score > aimed_at.get(x.device.name, 0)]
         return [each.device for each in ranked if each.score >= _LEAST_SHARE * ranked[0].score]
 
     @property
     def targets(self) -> list[Device]:
-        """Relays and attackers are targets only where there is no other."""
+        """Those whose own rows say so; failing that, those that the sources' rows point to."""
         others = {device.name for device in self.sources}
         direct = {name: party for name, party in self.flagged.items() if party.score > 0}
-        for parties in (self.victims | direct, self.flagged):
+        if self.cause == "recon":  # most of a sweep's targets get too little to stand out
+            direct = self.victims | direct
+        for parties in (direct, self.victims, self.flagged):
             if found := [
                 each.device for each in _ranked(parties) if each.device.name not in others
             ]:
                 return found
         return []
 
-    def part_of(self, name: str, sources: set[str]) -> Part:
-        if name in sources:
-            return "attacker"
-        party = self.flagged.get(name)
-        aimed_at = not party or party.score > 0 or name in self.victims or len(self.flagged) == 1
-        return "target" if aimed_at else "relay"
+    @property
+    def parts(self) -> dict[str, Part]:
+        """By name. Any other device with a finding is a relay."""
+        sides: tuple[tuple[Part, list[Device]], ...] = (
+            ("target", self.targets),
+            ("attacker", self.sources),
+        )
+        return {device.name: part for part, devices in sides for device in devices}
 
     def add(self, event: Event, tick: int, start_ns: int) -> None:
         findings = event.findings
@@ -160,17 +165,18 @@ class Case(Struct):
         role, device = finding.role, finding.device
         if not device:
             return
-        _credit(self.flagged, device, (finding.weight + 0.01) * finding.direct, MAX_DEVICES)
+        _credit(self.flagged, device, _say_of(finding) * finding.direct, MAX_DEVICES)
         if party := self.flagged.get(device.name):
             party.tick = self.last_tick
-        if not role:
+        # A relay's row holds everyone's traffic, so a mere swell in it points at nobody.
+        if not role or (role.relaying and finding.cause == Cause.TRAFFIC):
             return
         self.forged |= role.forged
         if role.acting and not role.relaying:
-            _credit(self.actors, device, finding.weight, _MOST_SOURCES)
+            _credit(self.accused, device, _HEARSAY * _say_of(finding), _MOST_SOURCES)
         for peer, share in role.peers:
             if not role.acting:
-                _credit(self.accused, peer, share * vote_of(finding), _MOST_SOURCES)
+                _credit(self.accused, peer, share * _say_of(finding), _MOST_SOURCES)
             elif share >= 0.05:
                 _credit(self.victims, peer, _HEARSAY * share, MAX_DEVICES)
 
@@ -183,6 +189,11 @@ def vote_of(finding: Finding) -> float:
         return 5 * _HEARSAY * vote  # a gateway can be a target too
     # A sensor's trouble follows from the network's, where there are both.
     return vote * (_HEARSAY if _is_hearsay(finding) or finding.cause in SENSOR_CAUSES else 1)
+
+
+def _say_of(finding: Finding) -> float:
+    """How much its word counts on who took part."""
+    return (finding.weight + 0.01) * (1 if finding.kind == "attack" else 0.25)
 
 
 def strongest(votes: dict[Key, float]) -> Key:

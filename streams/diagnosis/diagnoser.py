@@ -224,7 +224,7 @@ def _parts(filed: Sequence[tuple[Case, Sequence[Finding]]]) -> dict[str, Part]:
     parts: dict[str, Part] = {}
     for case, findings in filed:
         if case.status != "pending" and case.base_kind == "anomaly":
-            sources = {device.name for device in case.sources}
+            known = case.parts
             names = (finding.device.name for finding in findings if finding.device)
-            parts |= {name: (case.part_of(name, sources), case.muted) for name in names}
+            parts |= {name: (known.get(name, "relay"), case.muted) for name in names}
     return parts

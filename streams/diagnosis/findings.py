@@ -39,10 +39,13 @@ class Role(Struct):
     """A device's part in the traffic that stands out."""
 
     acting: bool = False  # it is the one doing it, so `peers` are its victims and not its sources
-    relaying: bool = False  # it is a gateway, so it may only be passing the traffic on
+    relaying: bool = False  # it may only be passing the traffic on, or getting the answers to it
     peers: list[tuple[Device, float]] = []  # each with its share of that traffic
     conversations: list[Conversation] = []
     forged: bool = False  # the sources hide behind addresses that are not theirs
+    carriers: set[str] = set()  # the devices through which it reaches its peers
+    louder: bool = False  # it sends clearly more packets than it receives
+    echoes: Link | None = None  # the party to another finding, which explains this one
 
 
 class Finding(Struct):
@@ -70,12 +73,19 @@ class Finding(Struct):
         return not (self.role and (self.role.acting or self.role.relaying))
 
     @property
+    def own_link(self) -> Link:
+        mark = FROM if self.role and self.role.acting else TO
+        return mark + (self.device.name if self.device else "")
+
+    @property
     def links(self) -> list[Link]:
         """Findings that share one of these are about the same event."""
         if self.kind in ("feed", "new_device") or not self.device:
             return [_shared(self.cause)]
         role = self.role or Role()
-        own, other = (FROM, TO) if role.acting else (TO, FROM)
+        if role.echoes:
+            return [role.echoes]
+        other = TO if role.acting else FROM
         least = 0.5 if role.acting else 0.3 * max((share for _, share in role.peers), default=0)
         links = [other + peer.name for peer, share in role.peers if share >= least]
         if role.peers:  # whichever way round each end sees it
@@ -83,7 +93,7 @@ class Finding(Struct):
         if self.cause == "malware":  # a bot is a target and an attacker at once
             links.append(other + self.device.name)
         # With nobody to blame, the same thing on several devices at once is one event.
-        return [own + self.device.name, *links, *([] if role.peers else [_shared(self.cause)])]
+        return [self.own_link, *links, *([] if role.peers else [_shared(self.cause)])]
 
 
 def _shared(cause: str) -> Link:

@@ -21,9 +21,11 @@ from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Evidence
 from ...schema.limits import MAX_DEVICES, WINDOW_S
 from ...schema.windows import Window
-from .attribution import FRESH_WINDOWS, Scene, is_errand, listed_senders, settle_roles
+from .attribution import FRESH_WINDOWS, Scene, is_errand
 from .findings import Cause, Clue, Finding
+from .senders import listed_senders, name_peers
 from .sensing import sensor_findings
+from .testimony import reconcile
 
 BENIGN, ATTACK, ANOMALY, NO_DATA = range(4)
 
@@ -114,10 +116,11 @@ class Judge(Struct, eq=False):
                 finding.role = scene.role(row, reading, usual)
                 if signs.intruded:
                     finding.clues.append(scene.intrusion(row))
-                if not len(talks) and self.traffic.learned[slots[row], PACKETS] >= warm_up:
-                    finding.role.peers = scene.unheard_senders(row, slots, self.talkers)
                 findings[row] = finding
-            settle_roles(findings.values())
+            if not len(talks):
+                learned = self.traffic.learned[slots, PACKETS] >= warm_up
+                name_peers(window, findings, slots, self.talkers, learned)
+            reconcile(findings.values())
 
         if hearing:
             trust = settings.sensor_trust_s // WINDOW_S

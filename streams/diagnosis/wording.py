@@ -18,14 +18,14 @@ _DEEDS = {
     "web": "is attacking the web server of",
     "bruteforce": "is guessing passwords on",
     "mitm": "is intercepting or forging the traffic of",
-    "malware": "is behaving like part of a botnet, attacking",
+    "malware": "is behaving like part of a botnet and attacking",
     "unknown": "is attacking",
     Cause.TRAFFIC: "is exchanging unusual traffic with",
 }
 _ORDEALS = {
     "recon": "being scanned",
     "dos": "being flooded",
-    "ddos": "being flooded from several sources",
+    "ddos": "being flooded",
     "web": "under a web attack",
     "bruteforce": "the target of password guessing",
     "mitm": "having traffic intercepted or forged",
@@ -51,12 +51,26 @@ _PROTOCOLS = {
     "opcua": "OPC UA",
     "bacnet": "BACnet",
 }
-_ACRONYMS = "ack arp fin http icmp ip mqtt os rst sql ssh syn tcp udp xss"
+_TITLES = {
+    "bruteforce_dictionary-ssh": "SSH dictionary attack",
+    "bruteforce_dictionary-telnet": "Telnet dictionary attack",
+    "recon_host-disc-arp-ping": "ARP scan",
+    "recon_host-disc-tcp-ack-ping": "TCP ACK ping scan",
+    "recon_host-disc-tcp-syn-ping": "TCP SYN ping scan",
+    "recon_host-disc-tcp-syn-stealth": "stealth SYN scan",
+    "recon_host-disc-udp-ping": "UDP ping scan",
+    "web_sql-injection-blind": "blind SQL injection",
+    "web_xss": "cross-site scripting",
+}
+"""Where the words of the class would not read as a name."""
+_ACRONYMS = "ack arp fin http icmp ip mqtt os rst sql syn tcp udp"
 _WORDS = {word: word.upper() for word in _ACRONYMS.split()} | {
-    "disc": "discovery",
+    "connect": "MQTT connect",
     "frag": "fragment",
     "mirai": "Mirai",
     "vuln": "vulnerability",
+    "push": "PSH",
+    "slowloris": "Slowloris",
     "synonymousip": "same-address",
 }
 _LEVELS: dict[str, Level] = {
@@ -116,9 +130,10 @@ def message(case: Case, targets: Sequence[Device], sources: Sequence[Device]) ->
         protocol = next((_PROTOCOLS.get(t.protocol, t.protocol) for t in control), "control")
         return (
             f"{_names(sources) or 'A stranger'} sent {protocol} requests to "
-            f"{_names(targets) or 'a controller'}, which has not had that client before."
+            f"{_names(targets) or 'a controller'}, which {'have' if len(targets) > 1 else 'has'} "
+            f"not had {'those clients' if len(sources) > 1 else 'that client'} before."
         )
-    title, detail = _title(case), _detail(case)
+    title, detail = _title(case), _detail(case, targets or sources)
     if sources and cause in _DEEDS:
         deed = _DEEDS[cause] if len(sources) == 1 else _DEEDS[cause].replace("is", "are", 1)
         return f"{title}{_names(sources)} {deed} {_names(targets) or 'other hosts'}{detail}."
@@ -169,6 +184,7 @@ def _title(case: Case) -> str:
     if not case.label:
         return ""
     words = " ".join(_WORDS.get(word, word) for word in case.label.partition("_")[2].split("-"))
+    words = _TITLES.get(case.label, words)
     return f"Possible {words}: " if _in_doubt(case) else f"{words[0].upper()}{words[1:]}: "
 
 
@@ -177,33 +193,40 @@ def _in_doubt(case: Case) -> bool:
     return case.confidence is not None and case.confidence < 0.5
 
 
-def _detail(case: Case) -> str:
-    """The plainest piece of evidence."""
+def _detail(case: Case, subjects: Sequence[Device]) -> str:
+    """The plainest piece of evidence, and whose it is where that could be in doubt."""
     if not case.clues:
         return ""
-    evidence = case.clues[0].evidence
+    evidence, whose = case.clues[0].evidence, ""
+    party = case.flagged.get(evidence.device)
+    if party and [each.name for each in subjects] != [evidence.device]:
+        whose = f" at {_short_name(party.device)}"
     if evidence.unit == "s":
-        return f", for {_span(evidence.seen)} on {_plain(evidence.feature)}"
+        return f", for {_span(evidence.seen)} on {_plain(evidence.feature)}{whose}"
     if evidence.unit:
-        seen = f"{_number(evidence.seen)} {evidence.meaning} in 10 s"
+        seen = f"{_number(evidence.seen)} {evidence.meaning} in 10 s{whose}"
     else:
-        seen = f"{_plain(evidence.feature)} at {_number(evidence.seen)}"
+        seen = f"{_plain(evidence.feature)} reading {_number(evidence.seen)}{whose}"
     if evidence.usual is None:
         return f", with {seen}"
     usual = round(evidence.usual) if evidence.unit else evidence.usual
-    return f", with {seen} against a usual {_number(usual)}"
+    return f", with {seen} (usually {_number(usual)})"
 
 
 def _names(devices: Sequence[Device]) -> str:
+    """The others are not called devices, since they may be addresses outside the plant."""
     if len(devices) > 2:
-        return f"{_name(devices[0])} and {len(devices) - 1:,} other devices"
+        return f"{_name(devices[0])} and {len(devices) - 1:,} others"
     return " and ".join(map(_name, devices))
 
 
 def _name(device: Device) -> str:
-    if device.ip and device.name in (device.mac, device.ip):
-        return device.ip
-    return f"{_plain(device.name)} ({device.ip})" if device.ip else _plain(device.name)
+    short = _short_name(device)
+    return short if device.ip in ("", short) else f"{short} ({device.ip})"
+
+
+def _short_name(device: Device) -> str:
+    return device.ip if device.ip and device.name == device.mac else _plain(device.name)
 
 
 def _plain(text: str) -> str:
