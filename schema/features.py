@@ -113,6 +113,7 @@ CYBER = (
     _added("network_top-port-class", "", "its busiest conversation's port class", len(PortClass)),
     _added("network_heavy-callers_count", "addresses", "clients nearly as busy as its busiest"),
     _added("network_young-served_count", "conversations", "young conversations as the server"),
+    _added("network_young-requested_count", "conversations", "young conversations as the client"),
     _added("network_young-callers_count", "addresses", "clients in its young conversations"),
     _added("network_young-callers_reach", "conversations", "young conversations of such a client"),
     _added("network_young-callers_arp", "packets", "ARP requests sent by such a client"),
@@ -121,12 +122,22 @@ CYBER = (
     _packets("young-arp", "ARP packets in young conversations"),
     _packets("young-icmp", "ICMP packets in young conversations"),
     _packets("young-udp", "UDP packets in young conversations"),
-    _added(
-        "network_young-port-class",
-        "",
-        "its busiest young conversation's port class",
-        len(PortClass),
+    _packets("young-opens", "TCP connection attempts received in young conversations"),
+    _packets("young-requests", "packets with a payload received in young served conversations"),
+    _packets("lead-packets", "packets in its lead conversation"),
+    _packets("lead-opens", "TCP connection attempts in that"),
+    _packets("lead-requests", "packets with a payload from that client"),
+    _packets("lead-replies", "packets with a payload to that client"),
+    *(
+        _added(f"network_lead-{kind}-length_{suffix}", "bytes", f"{word} {kind} length in that")
+        for kind in ("request", "reply")
+        for suffix, word in STATISTICS.items()
+        if suffix in ("avg", "std_deviation")
     ),
+    _added("network_lead-age", "windows", "how long its spell has lasted, at most 128"),
+    _added("network_lead-duty", "", "share of those windows in which it had packets"),
+    _added("network_lead-missed", "windows", "how often it was missed before, at that duty"),
+    _added("network_lead-port-class", "", "its port class", len(PortClass)),
 )
 
 PHYSICAL = (

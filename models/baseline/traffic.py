@@ -72,7 +72,7 @@ _RETRIED = np.array([watch.retried for watch in WATCHES], np.float32)
 _SERVED, _TELEMETRY, _LENGTH = (
     CYBER_INDEX[f"network_{name}"] for name in ("served_count", "telemetry_count", "ip-length_avg")
 )
-_YOUNG_CLASS = CYBER_INDEX["network_young-port-class"]
+_YOUNG_CLASS = CYBER_INDEX["network_lead-port-class"]
 _MESSAGES = WATCH_INDEX["log_messages_count"]
 _SHELL, _OPENS = WATCH_INDEX["network_shell_count"], WATCH_INDEX["network_opens_dst_count"]
 _ORDINARY = _ORDINARY.clip(max=1e6)  # so that it can fade

@@ -123,13 +123,15 @@ def _draw_plant(dice: Dice, census: Census, minutes: float | None) -> tuple[Traf
 
 
 def _interrupt(traffic: Traffic) -> None:
-    """Reboots, laptops that come and go, and a power cut that takes many devices at once."""
+    """Reboots, laptops that come and go, gear that is switched on, and power cuts."""
     dice, span, devices = traffic.dice, traffic.span, traffic.plant.devices[1:]
     for host in devices:
         host.outages += dice.episodes(span, 5000 if host.kind == "broker" else 15_000, 8, 150)
         if host.kind in ("workstation", "guest") and dice.chance(0.4):
             moment = dice.between(*span)
             host.outages.append(dice.pick((Span(-100, moment), Span(moment, span.end + 100))))
+        elif host.kind in ("sensor", "camera", "plug", "server") and dice.chance(0.03):
+            host.outages.append(Span(-100, dice.between(*span)))
     for cut in dice.episodes(span, 15_000, 20, 90):
         for host in dice.some(devices, dice.integer(2, len(devices))):
             host.outages.append(Span(cut.start, cut.end + dice.between(0, 15)))

@@ -12,11 +12,23 @@ import numpy as np
 from ...schema.addresses import GROUP_MAC_BIT
 from ...schema.packets import ARP_REQUEST, HAS_IP, HAS_TCP, HAS_UDP, IS_ARP, PACKET
 from ...schema.windows import NO_DEVICE
-from .distinct import CONVERSATIONS, IPS, MACS, PORTS, SETS, Sets, add, needs_room, place_of
+from .distinct import (
+    CONVERSATIONS,
+    IPS,
+    MACS,
+    PORTS,
+    REPLIES,
+    REQUESTS,
+    SETS,
+    Sets,
+    add,
+    needs_room,
+    place_of,
+)
 from .kernels import Records, inlined, is_host_address, is_private, kernel, mix, unsigned, wide
 from .services import PORT_CLASSES, goes_to_server, protocol_code
 from .survey import Lookup, device_of_ip, device_of_mac, has_macs, was_routed
-from .totals import GROUP, add_group, begin_measuring, measure
+from .totals import GROUP, SQUARES, SUM, add_group, begin_measuring, is_opening, measure
 
 SERVING = 1 << 24
 """A service is `SERVING | ip_protocol << 16 | server_port`; the bit is for the server's side."""
@@ -95,7 +107,6 @@ def _begin_group(group: Any, packet: Any, lookup: Lookup, who: tuple[int, int, i
     group.claimed = source if borrowed and not was_routed(packet) else NO_DEVICE
     asks = packet.traits & IS_ARP != 0 and packet.operation == ARP_REQUEST
     group.asked = destination if asks and not group.self_addressed else NO_DEVICE
-    group.run = 0
     begin_measuring(group)
 
 
@@ -134,6 +145,15 @@ def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
 
 
 @inlined
+def _note_exchange(exchange: Any, side: int, group: Any, packet: Any) -> None:
+    exchange.opens += group.run * is_opening(packet)
+    if packet.payload_bytes and packet.traits & (HAS_TCP | HAS_UDP):  # then so do all of the group
+        exchange.messages[side] += group.run
+        exchange.bytes[side] += group.payload[SUM] - group.before_run[SUM]
+        exchange.squares[side] += group.payload[SQUARES] - group.before_run[SQUARES]
+
+
+@inlined
 def _end_run(sets: Sets, group: Any, packet: Any) -> None:
     """Credits the group's latest packets to the conversation that `packet` is in."""
     ends = group.ends
@@ -150,7 +170,11 @@ def _end_run(sets: Sets, group: Any, packet: Any) -> None:
             conversation = sets.members[unsigned(place)]
             conversation.packets += group.run
             conversation.peer = max(conversation.peer, peer)
+            if service & SERVING:
+                side = REPLIES if end < 2 else REQUESTS
+                _note_exchange(sets.exchanges[unsigned(place)], side, group, packet)
     group.run = 0
+    group.before_run[SUM], group.before_run[SQUARES] = group.payload[SUM], group.payload[SQUARES]
 
 
 @kernel

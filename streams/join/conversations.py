@@ -8,17 +8,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.features import CYBER_INDEX
-from ...schema.packets import IP_ICMP, IP_UDP
+from ...schema.limits import HISTORY_WINDOWS
 from ...schema.protocols import PortClass
 from ...schema.windows import CONVERSATION, Device
 from .accumulate import SERVING
-from .distinct import CONVERSATIONS, SETS
+from .callers import Spells, describe_callers, ranks
+from .distinct import SETS, Sets
 from .kernels import mix
 from .services import PORT_CLASSES
 from .totals import PACKETS
 
 _MOST_REMEMBERED = 1 << 18
-_YOUNG_WINDOWS = 128
 _BUSIEST, _NEWEST = 8, 8  # conversations that a window shows for each device
 # Where a device has many new conversations, as in a flood, only the real ones are remembered.
 _MANY_NEW, _REAL_PACKETS = 64, 4
@@ -33,14 +33,15 @@ def text_key(text: str) -> int:
 
 
 class KnownConversations(Struct):
-    table: np.ndarray = field(default_factory=lambda: np.zeros((3, 0), np.int64))
-    """Sorted keys, then the first and the last window of each."""
+    table: np.ndarray = field(default_factory=lambda: np.zeros((6, 0), np.int64))
+    """Sorted keys, the first and the last window of each, then its latest spell's `Spells`."""
+    first_window: int | None = None
 
     def review(
-        self, members: np.ndarray, devices: Sequence[Device], window: int, cyber: np.ndarray
+        self, sets: Sets, devices: Sequence[Device], window: int, cyber: np.ndarray
     ) -> np.ndarray:
         """Fills `cyber`'s conversation columns, and returns the window's CONVERSATION evidence."""
-        members = members.take(np.flatnonzero(members["set"] % SETS == CONVERSATIONS))
+        members, exchanges = sets.conversations()
         device, service = members["set"] // SETS, members["service"].astype(np.int64)
         name_keys = np.array([text_key(each.name) for each in devices], np.int64)
         keys = mix(mix(name_keys[device] + service, members["high"]), members["low"])
@@ -57,9 +58,9 @@ class KnownConversations(Struct):
         talks["packets"], talks["peer_device"] = members["packets"], members["peer"]
         talks["device"], talks["serving"] = device, service & SERVING != 0
         talks["port"], talks["ip_protocol"] = service & 0xFFFF, (service >> 16) & 0xFF
-        talks["age_windows"] = self._ages(keys, talks, window)
+        talks["age_windows"], spells = self._recall(keys, talks, window)
 
-        new, serving, rank = talks["age_windows"] == 0, talks["serving"], _ranks(device)
+        new, serving, rank = talks["age_windows"] == 0, talks["serving"], ranks(device)
         for stem, which in (
             ("served", serving),
             ("requested", ~serving),
@@ -72,88 +73,40 @@ class KnownConversations(Struct):
         cyber[device[top], CYBER_INDEX["network_top-conversation_share"]] = share
         cyber[device[top], CYBER_INDEX["network_top-port-class"]] = port_classes[top]
 
-        if len(talks):
-            watched = window - int(self.table[1].min(initial=window))
-            _describe_young(talks, talks["age_windows"] <= min(watched // 2, _YOUNG_WINDOWS), cyber)
+        describe_callers(talks, exchanges.take(order), spells, cyber)
 
         shown = rank < _BUSIEST
         others = np.flatnonzero(new & ~shown)
         others = others[np.lexsort((port_classes[others] != PortClass.CONTROL, device[others]))]
-        shown[others[_ranks(device[others]) < _NEWEST]] = True
+        shown[others[ranks(device[others]) < _NEWEST]] = True
         return talks.take(np.flatnonzero(shown))
 
-    def _ages(self, keys: np.ndarray, talks: np.ndarray, window: int) -> np.ndarray:
-        known_keys, first, last = self.table
-        places = np.searchsorted(known_keys, keys)
-        known = places < len(known_keys)
-        known[known] = known_keys[places[known]] == keys[known]
-        ages = np.zeros(len(keys), np.int64)
-        ages[known] = np.maximum(window - first[places[known]], 1)
-        last[places[known]] = window
+    def _recall(
+        self, keys: np.ndarray, talks: np.ndarray, window: int
+    ) -> tuple[np.ndarray, Spells]:
+        """The age of each of these conversations, and its spell, with this window in it."""
+        if self.first_window is None or window < self.first_window:
+            self.first_window = window if len(keys) else None
+        watched = window - (self.first_window or window)
+        places = np.searchsorted(self.table[0], keys)
+        known = places < self.table.shape[1]
+        known[known] = self.table[0, places[known]] == keys[known]
+        columns = np.stack((keys, *np.full((2, len(keys)), window), *np.zeros((3, len(keys)), int)))
+        columns[:, known] = self.table[:, places[known]]
+        _, first, last, age, active, absent_before = columns
+        away = np.where(known, window - last, watched)
+        goes_on = known & (away >= 0) & (away <= HISTORY_WINDOWS)
+        age[:], active[:] = (age + away) * goes_on, active * goes_on + 1
+        absent_before[~goes_on], last[:] = away[~goes_on].clip(0, HISTORY_WINDOWS), window
+        self.table[:, places[known]] = columns[:, known]
 
         crowded = np.bincount(talks["device"], ~known)[talks["device"]] > _MANY_NEW
-        learned = np.unique(keys[~known & (~crowded | (talks["packets"] >= _REAL_PACKETS))])
+        learned = np.flatnonzero(~known & (~crowded | (talks["packets"] >= _REAL_PACKETS)))
         if len(learned):
-            columns = np.stack((learned, *np.full((2, len(learned)), window)))
-            self.table = np.insert(
-                self.table, np.searchsorted(known_keys, learned), columns, axis=1
-            )
+            learned = learned[np.unique(keys[learned], return_index=True)[1]]
+            self.table = np.insert(self.table, places[learned], columns[:, learned], axis=1)
         if self.table.shape[1] > _MOST_REMEMBERED:
-            _, first, last = self.table
+            _, first, last = self.table[:3]
             worth = np.lexsort((last, last > first))  # those that recurred, then the recent
             self.table = self.table[:, np.sort(worth[-_MOST_REMEMBERED * 3 // 4 :])]
-        return ages
-
-
-def _describe_young(talks: np.ndarray, young: np.ndarray, cyber: np.ndarray) -> None:
-    """An attack's conversations are seldom old, so these columns show it without its background.
-
-    `talks` is sorted by device, and then with the busiest first.
-    """
-    device, packets, serving, protocol, peer = (
-        talks[name] for name in ("device", "packets", "serving", "ip_protocol", "peer_device")
-    )
-
-    def column(stem: str) -> np.ndarray:
-        return cyber[:, CYBER_INDEX[f"network_{stem}"]]
-
-    def total(which: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:
-        return np.bincount(device, which * weights, len(cyber))
-
-    def callers(which: np.ndarray) -> np.ndarray:
-        places = np.flatnonzero(which)
-        keys = mix(
-            mix(talks["peer_ip_high"][places], device[places].astype(np.int64)),
-            talks["peer_ip_low"][places],
-        )
-        firsts = places[np.unique(keys, return_index=True)[1]]
-        return np.bincount(device[firsts], minlength=len(cyber))
-
-    served, by_ip = young & serving, protocol != 0
-    busiest = np.zeros(len(cyber), np.int64)
-    np.maximum.at(busiest, device, packets * (serving & by_ip))
-    column("heavy-callers_count")[:] = callers(serving & by_ip & (3 * packets >= busiest[device]))
-    column("young-served_count")[:] = total(served)
-    column("young-callers_count")[:] = callers(served & by_ip)
-    for stem, which in (
-        ("served-packets", served),
-        ("requested-packets", young & ~serving),
-        ("arp", young & ~by_ip),
-        ("icmp", young & (protocol == IP_ICMP)),
-        ("udp", young & (protocol == IP_UDP)),
-    ):
-        column(f"young-{stem}_count")[:] = total(which, packets)
-    known = served & (peer >= 0)
-    for stem, of_peer in (
-        ("reach", total(young & ~serving)),
-        ("arp", column("arp-requests_src_count")),
-    ):
-        np.maximum.at(column(f"young-callers_{stem}"), device[known], of_peer[peer[known]])
-    places = np.flatnonzero(young & by_ip)
-    top = places[_ranks(device[places]) == 0]
-    column("young-port-class")[device[top]] = PORT_CLASSES[talks["port"][top]]
-
-
-def _ranks(sorted_groups: np.ndarray) -> np.ndarray:
-    """Each element's place within its run of equal values."""
-    return np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups)
+        return np.maximum(window - first, known), Spells(age, active, absent_before)

@@ -29,6 +29,11 @@ MEMBER = np.dtype(
     ],
     align=True,
 )
+EXCHANGE = np.dtype(
+    [("opens", "<i8"), ("messages", "<i8", 2), ("bytes", "<i8", 2), ("squares", "<i8", 2)]
+)
+"""What was said in a served conversation. A message is a packet that has a payload."""
+REQUESTS, REPLIES = 0, 1
 SET = np.dtype([("size", "<i4"), ("sketch", "<i4")], align=True)  # sketch zero means none
 
 _REGISTER_BITS = 15
@@ -42,6 +47,7 @@ _MEMBERS, _SKETCHES = 0, 1
 class Sets(NamedTuple):
     sets: Records
     members: Records
+    exchanges: Records  # by member; apart, so that the other sets never touch it
     slots: np.ndarray  # open addressing: one more than a member's place, or zero
     sketches: np.ndarray
     used: np.ndarray  # how many members and sketches
@@ -51,6 +57,7 @@ class Sets(NamedTuple):
         return Sets(
             np.zeros(0, SET),
             np.zeros(2048, MEMBER),
+            np.zeros(2048, EXCHANGE),
             np.zeros(4096, np.int32),
             np.zeros((32, _REGISTERS), np.uint8),
             np.array([0, 1], np.int64),
@@ -62,7 +69,9 @@ class Sets(NamedTuple):
             return self._replace(sketches=padded(self.sketches, 2 * len(self.sketches)))
         capacity = 2 * len(self.members)
         larger = self._replace(
-            members=padded(self.members, capacity), slots=np.zeros(2 * capacity, np.int32)
+            members=padded(self.members, capacity),
+            exchanges=padded(self.exchanges, capacity),
+            slots=np.zeros(2 * capacity, np.int32),
         )
         _reindex(larger)
         return larger
@@ -70,6 +79,11 @@ class Sets(NamedTuple):
     @property
     def listed(self) -> np.ndarray:
         return self.members[: self.used[_MEMBERS]]
+
+    def conversations(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their members, and their exchanges."""
+        places = np.flatnonzero(self.listed["set"] % SETS == CONVERSATIONS)
+        return self.members.take(places), self.exchanges.take(places)
 
     def counts(self) -> np.ndarray:
         """(devices, KINDS, SIDES). It completes the sketches, so call it when the window ends."""

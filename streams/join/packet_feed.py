@@ -189,7 +189,7 @@ class PacketFeed(Struct):
                     state,
                     devices,
                     cyber,
-                    self.conversations.review(traffic.sets.listed, devices, window, cyber),
+                    self.conversations.review(traffic.sets, devices, window, cyber),
                     traffic.suspects(),
                     traffic.listed() if self.listing else None,
                     self.publishes.release(window),

@@ -84,6 +84,7 @@ GROUP = np.dtype(
         ("what", "<i8"),
         ("service", "<i8"),
         ("run", "<i8"),  # its latest packets, all of one conversation and not yet counted there
+        ("before_run", "<i8", 2),  # the SUM and SQUARES of `payload` when that run began
         ("packets", "<i8"),
         ("first_ns", "<i8"),
         ("last_ns", "<i8"),
@@ -113,8 +114,14 @@ GROUP = np.dtype(
 
 
 @inlined
+def is_opening(packet: Any) -> bool:
+    return packet.tcp_flags & (SYN | ACK) == SYN
+
+
+@inlined
 def begin_measuring(group: Any) -> None:
     group.packets = group.publishes = group.connects = group.gap_remainder = 0
+    group.run = group.before_run[SUM] = group.before_run[SQUARES] = 0
     group.first_ns, group.last_ns = _HUGE, -_HUGE
     for spread in (group.gap, group.frame, group.ip_length, group.payload, group.window, group.mss):
         spread[SUM], spread[SQUARES], spread[MIN], spread[MAX] = 0, 0, _HUGE, -_HUGE
@@ -220,7 +227,7 @@ def add_group(totals: Records, group: Any, packet: Any) -> None:
         _add_either_way(totals[ends[group.party_ends[party]]], group, packet)
 
     ip_bytes = group.ip_length[SUM]
-    opens = packets * (packet.tcp_flags & (SYN | ACK) == SYN)
+    opens = packets * is_opening(packet)
     arp_operation = packet.operation if packet.traits & IS_ARP else 0
     replies = packets * (arp_operation == ARP_REPLY)
     forged = packets * (group.claimed != NO_DEVICE)
