@@ -21,10 +21,8 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python -m benchmarks
 
 model: .venv/installed
-	rm -rf build/corpus
-	$(BIN)/cpsnet simulate --out build/corpus --seed 1 --plants 220 --attacks-per-minute 2.5
-	$(BIN)/cpsnet train build/corpus --test-share 0 --out models/shipped.safetensors
-	rm -r build/corpus
+	$(BIN)/cpsnet train --simulated 1000 --seed 1 --test-share 0 --epoch-steps 4000 \
+		--out models/shipped.safetensors
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \

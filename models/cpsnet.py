@@ -37,7 +37,7 @@ class CpsnetShape(Struct, frozen=True, tag="cpsnet", forbid_unknown_fields=True)
 
 PRESETS = {
     "tiny": CpsnetShape(width=6, states=2, expansion=1, head_width=64),
-    "small": CpsnetShape(width=32, states=8, expansion=1, head_width=256),
+    "small": CpsnetShape(width=32, states=8, expansion=1, head_width=384),
     "paper": CpsnetShape(width=96, states=16, expansion=2, head_width=96, dropout=0.2),
 }
 

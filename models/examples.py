@@ -32,6 +32,24 @@ class Examples:
     devices: Sequence[str]
     finest: int = len(CLASSES)  # 8 or 2, where some labels name only a family, or only "attack"
 
+    @staticmethod
+    def concatenate(parts: Sequence["Examples"]) -> "Examples":
+        """No two parts share a run or a device, even under the same name."""
+        if len(parts) == 1:
+            return parts[0]
+        facts, runs, devices = np.concatenate([part.facts for part in parts]), [], []
+        start = 0
+        for part in parts:
+            own = facts[start : start + len(part.facts)]
+            own["previous"][own["previous"] != NO_ROW] += start
+            own["run"] += len(runs)
+            own["device"] += len(devices)
+            runs += part.runs
+            devices += part.devices
+            start += len(own)
+        rows = np.vstack([part.rows for part in parts])
+        return Examples(rows, facts, runs, devices, min(part.finest for part in parts))
+
     def labels(self, classes: int) -> np.ndarray:
         """Each row's place in the set of so many labels."""
         if classes > self.finest:

@@ -16,7 +16,8 @@ _BLOCK = LENGTHS[0]
 _RECENT = 3
 _UNSETTLED_BLOCKS = 2  # these may belong to the event being judged
 _LEAST_RANGE = 0.005
-CONTRASTS = 6
+_INFINITY = np.float32(np.inf)
+CONTRASTS = 7
 
 
 def padded_length(used: np.ndarray) -> np.ndarray:
@@ -42,6 +43,7 @@ class Usual(NamedTuple):
     low: Tensor
     high: Tensor
     peak: Tensor  # the highest value before the last 16 windows, and at least `high`
+    calm: Tensor  # the lowest block's mean, which an attack must fill the whole history to raise
 
 
 def usual_of(histories: Tensor) -> Usual:
@@ -59,56 +61,74 @@ def reference_usual(histories: Tensor) -> Usual:
     summaries = torch.stack([means, lows, highs]).masked_fill(means.isnan(), torch.nan)
     level, low, high = summaries.nanmedian(2).values
     highs[:, -_UNSETTLED_BLOCKS:] = -torch.inf
-    return Usual(level, low, high, torch.maximum(highs.amax(1), high))
+    calm = torch.minimum(means.nan_to_num(torch.inf).amin(1), level)
+    return Usual(level, low, high, torch.maximum(highs.amax(1), high), calm)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _usual_kernel(histories: np.ndarray) -> np.ndarray:
-    """Twenty times faster, as every inner loop runs over columns and has no branch."""
+    """Far faster, as every inner loop runs over columns, has no branch and writes few arrays."""
     batch, length, columns = histories.shape
-    blocks, zero, one = length // _BLOCK, np.float32(0), np.float32(1)
-    infinity = np.float32(np.inf)
-    usual = np.empty((4, batch, columns), np.float32)
+    blocks = length // _BLOCK
+    usual = np.empty((5, batch, columns), np.float32)
     summaries = np.empty((3, blocks, columns), np.float32)  # infinite for a block with no values
-    counts, peak = np.empty(columns, np.float32), np.empty(columns, np.float32)
+    means, lows, highs = summaries[0], summaries[1], summaries[2]
+    latest = np.full((_BLOCK, columns), np.nan, np.float32)
     for s in range(batch):
-        peak[:] = -infinity
-        for block in range(blocks):
-            mean, low, high = summaries[0, block], summaries[1, block], summaries[2, block]
-            counts[:], mean[:], low[:], high[:] = zero, zero, infinity, -infinity
-            for t in range(block * _BLOCK, min((block + 1) * _BLOCK, length - 1)):
-                for c in range(columns):
-                    value = histories[s, t, c]
-                    counts[c] += one if value == value else zero
-                    mean[c] += value if value == value else zero
-                    low[c] = value if value < low[c] else low[c]
-                    high[c] = value if value > high[c] else high[c]
-            settled = block < blocks - _UNSETTLED_BLOCKS
+        for block in range(blocks - 1):
+            rows = histories[s, block * _BLOCK : (block + 1) * _BLOCK]
+            _summarise(rows, means[block], lows[block], highs[block])
+        for t in range(_BLOCK - 1):
             for c in range(columns):
-                peak[c] = high[c] if settled & (high[c] > peak[c]) else peak[c]
-                mean[c] = mean[c] / counts[c] if counts[c] else infinity
-                high[c] = high[c] if counts[c] else infinity
+                latest[t, c] = histories[s, length - _BLOCK + t, c]
+        _summarise(latest, means[-1], lows[-1], highs[-1])
+        high, peak, calm = usual[2, s], usual[3, s], usual[4, s]
+        peak[:] = -_INFINITY
+        for block in range(blocks - _UNSETTLED_BLOCKS):
+            for c in range(columns):
+                value = highs[block, c]
+                peak[c] = value if (value > peak[c]) & (value < _INFINITY) else peak[c]
         for statistic in range(3):
             _lower_medians(summaries[statistic], usual[statistic, s])
         for c in range(columns):
-            usual[3, s, c] = peak[c] if peak[c] > usual[2, s, c] else usual[2, s, c]
+            peak[c] = peak[c] if peak[c] > high[c] else high[c]
+            calm[c] = means[0, c] if means[0, c] < _INFINITY else np.nan  # they are sorted now
     return usual
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _summarise(rows: np.ndarray, means: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+    zero, one = np.float32(0), np.float32(1)
+    for c in range(len(means)):
+        count, total, low, high = zero, zero, _INFINITY, -_INFINITY
+        for t in range(_BLOCK):
+            value = rows[t, c]
+            count += one if value == value else zero
+            total += value if value == value else zero
+            low = value if value < low else low
+            high = value if value > high else high
+        means[c] = total / count if count else _INFINITY
+        lows[c], highs[c] = low, high if count else _INFINITY
 
 
 @njit(cache=True, nogil=True)
 def _lower_medians(rows: np.ndarray, medians: np.ndarray) -> None:
     """Of each column's finite values, by an insertion sort of all columns at once."""
+    carried = medians  # swapping two rows of one array would not be vectorised
     for last in range(1, len(rows)):
-        for place in range(last, 0, -1):
-            above, below = rows[place - 1], rows[place]
-            for c in range(len(medians)):
-                a, b = above[c], below[c]
-                above[c], below[c] = (a if a < b else b), (b if a < b else a)
-    for c in range(len(medians)):
-        finite = len(rows)
-        while finite and rows[finite - 1, c] == np.inf:
-            finite -= 1
-        medians[c] = rows[(finite - 1) // 2, c] if finite else np.nan
+        for c in range(len(carried)):
+            carried[c] = rows[last, c]
+        for place in range(last):
+            for c in range(len(carried)):
+                a, b = rows[place, c], carried[c]
+                rows[place, c], carried[c] = (a if a < b else b), (b if a < b else a)
+        for c in range(len(carried)):
+            rows[last, c] = carried[c]
+    medians[:] = np.nan
+    for place in range((len(rows) + 1) // 2):
+        middle, twice_as_far = rows[place], rows[2 * place]
+        for c in range(len(medians)):
+            medians[c] = middle[c] if twice_as_far[c] < _INFINITY else medians[c]
 
 
 def contrasts(histories: Tensor, usual: Usual) -> Tensor:
@@ -123,5 +143,6 @@ def contrasts(histories: Tensor, usual: Usual) -> Tensor:
         recent - usual.level,
         (outside / (spread + _LEAST_RANGE)).asinh() / 2,
         (newest - usual.peak).relu(),
+        newest - usual.calm,
     )
     return torch.cat(views, 1).nan_to_num(0)

@@ -66,31 +66,31 @@ class Loop(ABC):
         # Each epoch has its own seed, so resuming needs no generator's state.
         rng = np.random.default_rng([self.recipe.seed, 1, number])
         torch.manual_seed(rng.integers(2**63))
-        total = 0.0
+        total, parameters = 0.0, list(self._network.parameters())
+        norms = [each for each in self._network.modules() if isinstance(each, nn.BatchNorm1d)]
+        self._network.train()
         for step in range(number * self.epoch_steps, (number + 1) * self.epoch_steps):
-            self._set_mode(step)
+            self._schedule(step, norms)
             loss = self._batch_loss(rng)
             self._optimiser.zero_grad()
             loss.backward()
-            nn.utils.clip_grad_norm_(self._network.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
             self._optimiser.step()
             total += loss.item()
             on_step(step + 1)
         return total / self.epoch_steps
 
-    def _set_mode(self, step: int) -> None:
+    def _schedule(self, step: int, norms: list[nn.BatchNorm1d]) -> None:
         """A linear warm-up, then cosine decay."""
         recipe, done = self.recipe, (step + 0.5) / self.steps
         decayed = (done - recipe.warm_up) / (1 - recipe.warm_up)
         factor = done / recipe.warm_up if decayed < 0 else (1 + math.cos(math.pi * decayed)) / 2
         for group in self._optimiser.param_groups:
             group["lr"] = recipe.learning_rate * factor
-        self._network.train()
         if decayed > 0 and recipe.protocol == "stream":
             # A batch has one span, so its statistics would differ from those used in scoring.
-            for module in self._network.modules():
-                if isinstance(module, nn.BatchNorm1d):
-                    module.eval()
+            for norm in norms:
+                norm.eval()
 
     def _make_optimiser(self) -> torch.optim.Optimizer:
         decayed, free = [], []

@@ -12,6 +12,7 @@ from .examples import NO_ROW, Histories
 BENIGN_SHARE, ACCESSORY_SHARE = 0.5, 0.04
 
 _LOOK_BACK = (1, 3, 11)
+_VISITORS_PACKETS = "network_young-served-packets_count"
 
 
 class Batch(NamedTuple):
@@ -53,7 +54,7 @@ class Sampler:
 
 
 class StreamSampler(Sampler):
-    """Favours rare classes, the first windows of attacks, and eventful benign rows."""
+    """Favours rare classes, the first windows of attacks, and benign rows with news in them."""
 
     def __init__(
         self, histories: Histories, places: np.ndarray, facts: np.ndarray, columns: Columns
@@ -64,7 +65,11 @@ class StreamSampler(Sampler):
         benign, target = labels == 0, (labels > 0) & ~accessory
         self._ages = np.zeros(len(facts), np.int64)
         self._ages[places[target]] = _ages(facts, places[target])
-        weights = np.where(benign, self._eventfulness(columns), 1.0)
+        weights = np.ones(len(places))
+        weights[benign] = sum(
+            kind[benign] / (kind[benign].sum() or 1)
+            for kind in (self._eventfulness(columns), self._visits(columns))
+        )
         weights[target] = self._ages[places[target]] ** -0.5  # or one long run is all of its class
         weights[target] *= np.bincount(labels[target], weights[target])[labels[target]] ** -0.75
         for group, share in (
@@ -79,6 +84,14 @@ class StreamSampler(Sampler):
         places = self._pick(count, rng)
         histories, used = self.histories.gather(places)
         return Batch(places, *self._augmenter.vary(histories, used, self._ages[places], rng))
+
+    def _visits(self, columns: Columns) -> np.ndarray:
+        """A few benign rows in a hundred have a new caller, and nearly all false alarms do."""
+        for place, column in enumerate(columns):
+            if column.name == _VISITORS_PACKETS:
+                logarithms = self.histories.rows[self.places, place] * column.scale + column.centre
+                return np.where(logarithms > 0.1, logarithms, 0).astype(np.float64)
+        return np.zeros(len(self.places))
 
     def _eventfulness(self, columns: Columns) -> np.ndarray:
         """Most benign rows repeat the ones before them, and teach nothing after the first few."""

@@ -21,6 +21,7 @@ CONVERSATION = np.dtype(
         ("peer_ip_high", "<i8"),
         ("peer_ip_low", "<i8"),
         ("packets", "<i8"),  # in both directions
+        ("requests", "<i8"),  # the client's packets with a payload; zero unless `serving`
         ("age_windows", "<i8"),  # since the site first saw it; zero if it is new
         ("device", "<i4"),  # a row of the window
         ("peer_device", "<i4"),  # the row whose MAC or IP address the peer used, or NO_DEVICE

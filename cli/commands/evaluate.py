@@ -19,6 +19,10 @@ def evaluate(
             "Without it they are split as `cpsnet train` splits them."
         ),
     ] = None,
+    simulated: Annotated[
+        int,
+        Option(min=0, max=10_000, help="The same, for the plants of `cpsnet train --simulated`."),
+    ] = 0,
     windows: Annotated[
         int, Option(min=100, help="Past so many device-windows, a weighted sample is scored.")
     ] = 250_000,
@@ -47,11 +51,12 @@ def evaluate(
     bundle = load_bundle(model)
     recipe = recipe_of(bundle.card)
     recordings = open_labelled(inputs, devices, timezone)
-    lessons = open_labelled(trained_on, devices, timezone) if trained_on else None
+    lessons = open_labelled(trained_on or [], devices, timezone)
     out.mkdir(parents=True, exist_ok=True)
     examples = read_labelled(recordings)
-    if lessons:
-        split, test = recipe.split(read_labelled(lessons)), np.arange(len(examples.facts))
+    if lessons or simulated:
+        split = recipe.split(read_labelled(lessons, simulated, recipe.seed))
+        test = np.arange(len(examples.facts))
     else:
         split = structs.replace(recipe, test_share=recipe.test_share or TEST_SHARE).split(examples)
         examples, test = split.examples, split.test

@@ -1,15 +1,20 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from ..console import console, progress_bar
-from ..options import Devices, Inputs, Timezone
+from ..options import Devices, Timezone
 
 
 def train(
-    inputs: Inputs,
     out: Annotated[Path, Option("--out", "-o", help="The bundle to write, as .safetensors.")],
+    inputs: Annotated[
+        list[Path] | None, Argument(help="Labelled recordings or tables, or folders of them.")
+    ] = None,
+    simulated: Annotated[
+        int, Option(min=0, max=10_000, help="Also learn from so many plants, simulated as needed.")
+    ] = 0,
     classes: Annotated[
         Literal["2", "8", "50"], Option(help="Benign and attack, the families, or every class.")
     ] = "50",
@@ -55,6 +60,8 @@ def train(
 
     if out.suffix != ".safetensors" or out.is_dir():
         raise InputError(f"{out}: a bundle is one file; give --out a name ending in .safetensors")
+    if not inputs and not simulated:
+        raise InputError("there is nothing to learn from; give labelled inputs, or --simulated 100")
     if protocol == "paper" and not test_share:
         raise InputError("the paper's protocol validates on its test side; raise --test-share")
     base = PAPER if protocol == "paper" else STREAM
@@ -70,9 +77,9 @@ def train(
         test_share=test_share,
         seed=seed,
     )
-    recordings = open_labelled(inputs, devices, timezone)
+    recordings = open_labelled(inputs or [], devices, timezone)
     out.parent.mkdir(parents=True, exist_ok=True)
-    split = recipe.split(read_labelled(recordings))
+    split = recipe.split(read_labelled(recordings, simulated, seed))
     trainer = Trainer(split, recipe)
     console.print(
         f"{len(split.train):,} device-windows to train on, {len(split.validation):,} to validate "

@@ -78,7 +78,8 @@ class TalkerBaseline(Struct, eq=False):
                 _store(self.clients, client, None)
                 _store(self.servers, _service(conversations[place], slots), None)
             strange[place] = not usual
-        return strange
+        # One that only knocks is remembered, in case it speaks later.
+        return strange & (conversations["requests"] > 0)
 
     def accept(self, conversations: np.ndarray, slots: np.ndarray) -> None:
         for pair in _keys(conversations[_served_control(conversations)], slots)[0]:
@@ -115,7 +116,7 @@ class TalkerBaseline(Struct, eq=False):
 
 
 def _service(talk: np.void, slots: np.ndarray) -> int:
-    return int(slots[talk["device"]]) << 16 | int(talk["port"])
+    return int(slots[talk["device"]]) << 24 | int(talk["ip_protocol"]) << 16 | int(talk["port"])
 
 
 def _served_control(conversations: np.ndarray) -> np.ndarray:

@@ -72,7 +72,13 @@ _RETRIED = np.array([watch.retried for watch in WATCHES], np.float32)
 _SERVED, _TELEMETRY, _LENGTH = (
     CYBER_INDEX[f"network_{name}"] for name in ("served_count", "telemetry_count", "ip-length_avg")
 )
-_YOUNG_CLASS = CYBER_INDEX["network_lead-port-class"]
+_YOUNG_OPENS, _YOUNG_PACKETS = (
+    CYBER_INDEX[f"network_young-{stem}_count"] for stem in ("opens", "served-packets")
+)
+_LEAD_CLASS, _LEAD_OPENS, _REPLIES, _REPLY_LENGTH = (
+    CYBER_INDEX[f"network_lead-{name}"]
+    for name in ("port-class", "opens_count", "replies_count", "reply-length_avg")
+)
 _MESSAGES = WATCH_INDEX["log_messages_count"]
 _SHELL, _OPENS = WATCH_INDEX["network_shell_count"], WATCH_INDEX["network_opens_dst_count"]
 _ORDINARY = _ORDINARY.clip(max=1e6)  # so that it can fade
@@ -83,6 +89,7 @@ _CEILING_DECAY = np.float32(0.5 ** (1 / (14 * 8_640)))  # halves in two weeks
 _MEAN_SPAN = 360
 _RETRIES, _RETRIES_PER_CLIENT = 150, 20  # in one window
 _SMALL_BYTES = 200
+_PAGE_BYTES = 8_000  # for each connection: a browser fetches this much, and a fuzzer seldom does
 
 
 class TrafficReading(NamedTuple):
@@ -140,12 +147,11 @@ class TrafficBaseline(Struct, eq=False):
         once, kept_up = np.maximum(ceilings, ordinary[:, None]).swapaxes(0, 1)
         lasting = self._kept_up(slots, seen)
         moved = np.fmax(seen / (1.5 * once + _SLACK), lasting / (2 * kept_up + _SLACK))
-        # A table that does not count conversations cannot vouch for anyone.
-        retries = np.fmax((_RETRIES + _RETRIES_PER_CLIENT * cyber[:, _SERVED]) * ~visited, 0)
+        newcomer = _newcomer(seen, cyber, visited)
+        retries = np.where(newcomer, 0, _RETRIES + _RETRIES_PER_CLIENT * cyber[:, _SERVED])
         excused = retries[:, None].astype(np.float32) * _RETRIED
         churn = _RETRIED * lasting / (3 * kept_up + _ALARM / 3 + excused)
         alarming = np.fmax(seen / (3 * once + _ALARM + excused), churn)
-        newcomer = retries == 0
         alarming[:, RECEIVED] = _unanswered(seen, once)
         alarming[:, PACKETS] = _chatter(seen, lasting, kept_up, cyber) * newcomer
         alarming[:, _SHELL] = _logins(seen, self.mean[slots], kept_up, cyber) * newcomer
@@ -187,6 +193,17 @@ class TrafficBaseline(Struct, eq=False):
         self.learned[slots] = learned
 
 
+def _newcomer(seen: np.ndarray, cyber: np.ndarray, visited: np.ndarray) -> np.ndarray:
+    """Whether a new client may be behind the device's traffic. A table cannot say, so it may."""
+    known_opens = seen[:, _OPENS] - cyber[:, _YOUNG_OPENS]
+    retrying = known_opens > cyber[:, _YOUNG_PACKETS]
+    browsing = cyber[:, _REPLIES] * cyber[:, _REPLY_LENGTH] > _PAGE_BYTES * cyber[:, _LEAD_OPENS]
+    browsing &= (cyber[:, _LEAD_CLASS] == PortClass.WEB) & (
+        2 * cyber[:, _LEAD_OPENS] > seen[:, _OPENS]
+    )
+    return np.isnan(cyber[:, _SERVED]) | (visited & ~retrying & ~browsing)
+
+
 def _unanswered(seen: np.ndarray, once: np.ndarray) -> np.ndarray:
     """Volume alone is no anomaly, as backups show. Volume that the device does not answer is."""
     return (seen[:, RECEIVED] - 10 * seen[:, SENT]) / (10 * once[:, RECEIVED] + 3_000)
@@ -207,4 +224,4 @@ def _logins(
     """A person who logs in opens one connection. A program that guesses opens several."""
     attempts = seen[:, _OPENS] - 2 * mean[:, _OPENS]
     talk = seen[:, _SHELL] / (3 * kept_up[:, _SHELL] + 30)
-    return np.minimum(attempts / 1.75, talk) * (cyber[:, _YOUNG_CLASS] == PortClass.SHELL)
+    return np.minimum(attempts / 1.75, talk) * (cyber[:, _LEAD_CLASS] == PortClass.SHELL)

@@ -13,7 +13,7 @@ from ...schema.protocols import PortClass
 from ...schema.windows import CONVERSATION, Device
 from .accumulate import SERVING
 from .callers import Spells, describe_callers, ranks
-from .distinct import SETS, Sets
+from .distinct import REQUESTS, SETS, Sets
 from .kernels import mix
 from .services import PORT_CLASSES
 from .totals import PACKETS
@@ -47,15 +47,12 @@ class KnownConversations(Struct):
         keys = mix(mix(name_keys[device] + service, members["high"]), members["low"])
 
         order = np.lexsort((keys, -members["packets"], device))
-        members, device, service, keys = (
-            members.take(order),
-            device[order],
-            service[order],
-            keys[order],
-        )
+        members, exchanges = members.take(order), exchanges.take(order)
+        device, service, keys = device[order], service[order], keys[order]
         talks = np.zeros(len(members), CONVERSATION)
         talks["peer_ip_high"], talks["peer_ip_low"] = members["high"], members["low"]
         talks["packets"], talks["peer_device"] = members["packets"], members["peer"]
+        talks["requests"] = exchanges["messages"][:, REQUESTS]
         talks["device"], talks["serving"] = device, service & SERVING != 0
         talks["port"], talks["ip_protocol"] = service & 0xFFFF, (service >> 16) & 0xFF
         talks["age_windows"], spells = self._recall(keys, talks, window)
@@ -73,7 +70,7 @@ class KnownConversations(Struct):
         cyber[device[top], CYBER_INDEX["network_top-conversation_share"]] = share
         cyber[device[top], CYBER_INDEX["network_top-port-class"]] = port_classes[top]
 
-        describe_callers(talks, exchanges.take(order), spells, cyber)
+        describe_callers(talks, exchanges, spells, cyber)
 
         shown = rank < _BUSIEST
         others = np.flatnonzero(new & ~shown)

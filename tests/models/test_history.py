@@ -23,7 +23,7 @@ def test_the_kernel_matches_the_reference_however_much_is_absent(length):
 def test_an_attack_under_way_does_not_become_the_usual():
     history = torch.tensor([1.0, 3.0]).repeat(64)
     history[-12:] = 9
-    assert [s.item() for s in usual_of(history.view(1, -1, 1))] == [2, 1, 3, 3]
+    assert [s.item() for s in usual_of(history.view(1, -1, 1))] == [2, 1, 3, 3, 2]
 
 
 def test_a_first_window_has_no_usual():
