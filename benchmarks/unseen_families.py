@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from msgspec import structs
 
+from cpsnet.cli.labelled import read_labelled
 from cpsnet.connectors.inputs import open_recording
 from cpsnet.models.cpsnet import CpsnetShape
 from cpsnet.models.examples import NO_ROW
@@ -24,19 +25,18 @@ from cpsnet.models.training import Trainer
 from cpsnet.replay.testbed import simulate_corpus
 from cpsnet.schema.classes import ATTACKS, FAMILIES
 from cpsnet.schema.windows import Window
-from cpsnet.streams.examples import Collector, watched_windows
+from cpsnet.streams.examples import watched_windows
 from cpsnet.streams.operations import Operations
 
-TRAINING_PLANTS, TEST_PLANTS = 50, 5
+TRAINING_PLANTS, TEST_PLANTS = 150, 12
 RECIPE = structs.replace(
     STREAM,
-    shape=CpsnetShape(width=8, states=2, expansion=1, head_width=128),
-    classes=8,
+    shape=CpsnetShape(width=8, states=2, expansion=1, head_width=192),
     test_share=0,
     epochs=1,
-    epoch_steps=500,
-    batch=128,
-    validation_size=2048,
+    epoch_steps=1500,
+    head_share=0.95,
+    validation_size=4096,
 )
 
 
@@ -56,10 +56,7 @@ def without(split: Split, family: str) -> Split:
 
 
 def main() -> None:
-    collector = Collector()
-    for number, windows in enumerate(plants(10, TRAINING_PLANTS, tuple(ATTACKS))):
-        collector.add_windows(str(number), windows)
-    split = RECIPE.split(collector.examples())
+    split = RECIPE.split(read_labelled([], TRAINING_PLANTS, seed=10))
     print("| Family left out | Runs | Raised an incident |\n|---|---|---|")
     for seed, family in enumerate(ATTACKS, 11):
         operations = Operations(Predictor(Trainer(without(split, family), RECIPE).run()))

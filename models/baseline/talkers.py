@@ -55,7 +55,7 @@ class TalkerBaseline(Struct, eq=False):
         """
         self.windows += bool(len(conversations))
         strange = np.zeros(len(conversations), bool)
-        places = np.flatnonzero(_served_control(conversations))
+        places = np.flatnonzero(served_control(conversations))
         served = conversations[places]
         keys = zip(*_keys(served, slots), served["age_windows"].tolist(), strict=True)
         for place, (pair, client, age) in zip(places.tolist(), keys, strict=True):
@@ -82,7 +82,7 @@ class TalkerBaseline(Struct, eq=False):
         return strange & (conversations["requests"] > 0)
 
     def accept(self, conversations: np.ndarray, slots: np.ndarray) -> None:
-        for pair in _keys(conversations[_served_control(conversations)], slots)[0]:
+        for pair in _keys(conversations[served_control(conversations)], slots)[0]:
             _store(self.pairs, pair, _USUAL)
 
     def gateways(self, slots: np.ndarray) -> np.ndarray:
@@ -119,10 +119,11 @@ def _service(talk: np.void, slots: np.ndarray) -> int:
     return int(slots[talk["device"]]) << 24 | int(talk["ip_protocol"]) << 16 | int(talk["port"])
 
 
-def _served_control(conversations: np.ndarray) -> np.ndarray:
+def served_control(conversations: np.ndarray) -> np.ndarray:
     protocol, packets = conversations["ip_protocol"], conversations["packets"]
     datagrams = (protocol == IP_UDP) & _OVER_UDP[conversations["port"]]
-    talked = datagrams | ((protocol == IP_TCP) & (packets >= _HANDSHAKE_PACKETS))
+    answered = packets >= np.where(conversations["requests"] > 0, 2, _HANDSHAKE_PACKETS)
+    talked = datagrams | ((protocol == IP_TCP) & answered)
     control = PORT_CLASSES[conversations["port"]] == PortClass.CONTROL
     return control & talked & conversations["serving"]
 

@@ -79,8 +79,11 @@ _LEAD_CLASS, _LEAD_OPENS, _REPLIES, _REPLY_LENGTH = (
     CYBER_INDEX[f"network_lead-{name}"]
     for name in ("port-class", "opens_count", "replies_count", "reply-length_avg")
 )
+_REQUEST_SPREAD = CYBER_INDEX["network_lead-request-length_std_deviation"]
 _MESSAGES = WATCH_INDEX["log_messages_count"]
-_SHELL, _OPENS = WATCH_INDEX["network_shell_count"], WATCH_INDEX["network_opens_dst_count"]
+_OPENS, _ASKING = (
+    WATCH_INDEX[f"network_{stem}_count"] for stem in ("opens_dst", "arp-requests_src")
+)
 _ORDINARY = _ORDINARY.clip(max=1e6)  # so that it can fade
 
 _DELAY = 3
@@ -88,6 +91,7 @@ _ORDINARY_HALF_LIFE = 1.5  # learned windows
 _CEILING_DECAY = np.float32(0.5 ** (1 / (14 * 8_640)))  # halves in two weeks
 _MEAN_SPAN = 360
 _RETRIES, _RETRIES_PER_CLIENT = 150, 20  # in one window
+_POLLS, _SWEEP_REQUESTS = 20, 100  # in one window
 _SMALL_BYTES = 200
 _PAGE_BYTES = 8_000  # for each connection: a browser fetches this much, and a fuzzer seldom does
 
@@ -98,6 +102,11 @@ class TrafficReading(NamedTuple):
     seen: np.ndarray
     moved: np.ndarray
     alarming: np.ndarray
+
+    @property
+    def sweeping(self) -> np.ndarray:
+        """The devices that have begun to ask for one address after another."""
+        return (self.moved[:, _ASKING] >= 1) & (self.seen[:, _ASKING] >= _SWEEP_REQUESTS)
 
 
 def _table(*shape: int, dtype: type = np.float32) -> np.ndarray:
@@ -154,7 +163,6 @@ class TrafficBaseline(Struct, eq=False):
         alarming = np.fmax(seen / (3 * once + _ALARM + excused), churn)
         alarming[:, RECEIVED] = _unanswered(seen, once)
         alarming[:, PACKETS] = _chatter(seen, lasting, kept_up, cyber) * newcomer
-        alarming[:, _SHELL] = _logins(seen, self.mean[slots], kept_up, cyber) * newcomer
         alarming[learned < warm_up - _DELAY] = 0
         return TrafficReading(seen, np.fmax(moved, 0), np.fmax(alarming, 0))
 
@@ -197,11 +205,12 @@ def _newcomer(seen: np.ndarray, cyber: np.ndarray, visited: np.ndarray) -> np.nd
     """Whether a new client may be behind the device's traffic. A table cannot say, so it may."""
     known_opens = seen[:, _OPENS] - cyber[:, _YOUNG_OPENS]
     retrying = known_opens > cyber[:, _YOUNG_PACKETS]
-    browsing = cyber[:, _REPLIES] * cyber[:, _REPLY_LENGTH] > _PAGE_BYTES * cyber[:, _LEAD_OPENS]
-    browsing &= (cyber[:, _LEAD_CLASS] == PortClass.WEB) & (
-        2 * cyber[:, _LEAD_OPENS] > seen[:, _OPENS]
-    )
-    return np.isnan(cyber[:, _SERVED]) | (visited & ~retrying & ~browsing)
+    opens = cyber[:, _LEAD_OPENS]
+    browsing = cyber[:, _REPLIES] * cyber[:, _REPLY_LENGTH] > _PAGE_BYTES * opens
+    polling = (cyber[:, _REPLIES] > 0) & (cyber[:, _REQUEST_SPREAD] == 0) & (opens <= _POLLS)
+    reading = (cyber[:, _LEAD_CLASS] == PortClass.WEB) & (2 * opens > seen[:, _OPENS])
+    ordinary = retrying | (reading & (browsing | polling))
+    return np.isnan(cyber[:, _SERVED]) | (visited & ~ordinary)
 
 
 def _unanswered(seen: np.ndarray, once: np.ndarray) -> np.ndarray:
@@ -216,12 +225,3 @@ def _chatter(
     readings = np.fmax(cyber[:, _TELEMETRY], np.fmax(3 * seen[:, _MESSAGES], 0))
     small = cyber[:, _LENGTH] < _SMALL_BYTES
     return (lasting[:, PACKETS] - readings) * small / (4 * kept_up[:, PACKETS] + 200)
-
-
-def _logins(
-    seen: np.ndarray, mean: np.ndarray, kept_up: np.ndarray, cyber: np.ndarray
-) -> np.ndarray:
-    """A person who logs in opens one connection. A program that guesses opens several."""
-    attempts = seen[:, _OPENS] - 2 * mean[:, _OPENS]
-    talk = seen[:, _SHELL] / (3 * kept_up[:, _SHELL] + 30)
-    return np.minimum(attempts / 1.75, talk) * (cyber[:, _LEAD_CLASS] == PortClass.SHELL)

@@ -71,7 +71,10 @@ class Scene:
             self._forgers.setdefault(suspect.device, []).append(suspect.source)
             self._victims.setdefault(suspect.source, []).append(suspect.device)
 
-    def role(self, row: int, reading: TrafficReading, usual_packets: float | None) -> Role:
+    def role(
+        self, row: int, reading: TrafficReading, usual_packets: float | None, misused: bool
+    ) -> Role:
+        """`misused` is whether a new client's conduct has alarmed, which makes it the target."""
         seen, moved = reading.seen[row], reading.moved[row]
         packets, sent, received = (float(seen[each]) for each in (PACKETS, SENT, RECEIVED))
         usual, crowd = usual_packets or 0, bool(moved[_IPS] >= 2)
@@ -80,6 +83,7 @@ class Scene:
         # Which end is the server is a guess for datagrams, so who sends the most comes first.
         one_way = max(sent, received) > 0.8 * packets and moved[PACKETS] >= 2
         side = bool(calling > called) if max(calling, called) >= 1 and not one_way else None
+        side = False if misused and not one_way else side
         culprits = self._culprits(row, None if crowd else side, excess, moved[_NEW].max() >= 1)
         talks = self._window.conversations[culprits]
         if one_way:
@@ -133,9 +137,8 @@ class Scene:
                     return places[young | chosen]
             if packets[heavy].sum() >= 0.4 * excess:
                 return places[heavy | chosen]
-            fresh = (fresh | (ages == 0)) & (
-                packets <= _PROBE_PACKETS
-            )  # else it is crowds of tiny ones
+            # Else it is crowds of tiny ones.
+            fresh = (fresh | (ages == 0)) & (packets <= _PROBE_PACKETS)
         newest = (ages == 0) & (fresh | crowded)
         for candidates in (newest & ~errands, fresh & ~errands, newest):
             if (chosen := chosen | candidates).any():

@@ -1,4 +1,4 @@
-"""A window's sensors through their baseline, and how much each oddity weighs.
+"""A window's sensors and controllers through their baselines, and how much each oddity weighs.
 
 Plants change: a machine starts, a tank is moved. So in a sensor's first day an odd value is an
 `anomaly` verdict but opens no incident, unless the sensor is a steady one that jumped alone.
@@ -6,23 +6,26 @@ A physical event tends to move several sensors; a fault or a forgery moves one.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ...models.baseline import Oddity, SensorBaseline
+from ...models.baseline.talkers import served_control
 from ...schema.documents import Evidence
-from ...schema.features import PHYSICAL_INDEX
+from ...schema.features import CYBER_INDEX, PHYSICAL_INDEX
 from ...schema.limits import WINDOW_S
 from ...schema.windows import SENSOR, Window
 from .findings import Clue, Finding
 
 _SEPARATOR = "\0"
+_SENT = CYBER_INDEX["network_packets_src_count"]
 _LONGEST_REBOOT = 24  # windows
 _WEIGHTS = {"range": 0.34, "frozen": 1.0, "silent": 1.0}
 _MEANINGS = {
     "range": "value",
     "frozen": "time without a change",
-    "silent": "time without a reading",
+    "silent": "time without a message",
 }
 _MAIN_TOPIC = {
     "mean": "log_data-ranges_avg",
@@ -32,11 +35,37 @@ _MAIN_TOPIC = {
 }
 
 
+class Heard(NamedTuple):
+    sensors: np.ndarray  # SENSOR
+    names: list[tuple[str, str]]
+
+
+def readings_heard(window: Window) -> Heard:
+    if len(window.sensors):
+        return Heard(window.sensors, window.sensor_names)
+    sensors = _main_topics(window)
+    return Heard(sensors, [("main topic", "")] * len(sensors))
+
+
+def controllers_heard(window: Window) -> Heard:
+    """A controller that answers its polls is like a sensor with a rhythm and no value."""
+    rows = np.unique(window.conversations["device"][served_control(window.conversations)])
+    sensors = np.zeros(len(rows := rows[window.cyber[rows, _SENT] > 0]), SENSOR)
+    sensors[:] = np.nan, np.nan, np.nan, 1, 0
+    sensors["device"] = rows
+    return Heard(sensors, [("its control protocol", "")] * len(rows))
+
+
 def sensor_findings(
-    baseline: SensorBaseline, window: Window, slots: np.ndarray, held: np.ndarray, trust: int
+    baseline: SensorBaseline,
+    heard: Heard,
+    window: Window,
+    slots: np.ndarray,
+    held: np.ndarray,
+    trust: int,
 ) -> Iterator[tuple[int, Finding]]:
     """At most one for each row. A sensor is trusted once watched for `trust` windows."""
-    oddities = _observe(baseline, window, slots, held)
+    oddities = _observe(baseline, heard, window, slots, held)
     alone = len({oddity.owner for oddity in oddities if oddity.kind == "range"}) == 1
     by_owner: dict[int, list[tuple[float, Oddity]]] = {}
     for oddity in oddities:
@@ -56,12 +85,9 @@ def sensor_findings(
 
 
 def _observe(
-    baseline: SensorBaseline, window: Window, slots: np.ndarray, held: np.ndarray
+    baseline: SensorBaseline, heard: Heard, window: Window, slots: np.ndarray, held: np.ndarray
 ) -> list[Oddity]:
-    sensors, names, devices = window.sensors, window.sensor_names, window.devices
-    if not len(sensors):
-        sensors = _main_topics(window)
-        names = [("main topic", "")] * len(sensors)
+    (sensors, names), devices = heard, window.devices
     keys = [
         f"{devices[row].name}{_SEPARATOR}{topic}{_SEPARATOR}{field}"
         for row, (topic, field) in zip(sensors["device"].tolist(), names, strict=True)

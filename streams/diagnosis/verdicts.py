@@ -2,36 +2,41 @@
 
 The model learned from simulated attacks, and on a real plant it is sometimes sure and wrong.
 So it may name an attack only where something has changed: a count is past the device's
-ceiling, or there is a new conversation. The baseline alone gives `anomaly`. Either way the
-finding's weight says how many such windows, or devices, it takes to open an incident.
+ceiling, or there is a new conversation. The baseline alone gives `anomaly`.
 """
 
 from collections.abc import Collection, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
 
-from ...models.baseline import SensorBaseline, Slots, TalkerBaseline, TrafficBaseline
+from ...models.baseline import (
+    ConductBaseline,
+    SensorBaseline,
+    Slots,
+    TalkerBaseline,
+    TrafficBaseline,
+)
+from ...models.baseline.conduct import SIGNS
 from ...models.baseline.traffic import FEATURES, PACKETS, TrafficReading
 from ...schema.addresses import ip_words
-from ...schema.classes import CLASSES, FAMILIES, UNKNOWN, family_of
 from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Evidence
 from ...schema.limits import MAX_DEVICES, WINDOW_S
-from ...schema.windows import Window
+from ...schema.windows import NO_DEVICE, Window
 from .attribution import FRESH_WINDOWS, Scene, is_errand
-from .findings import Cause, Clue, Finding
+from .findings import Clue, Finding
 from .senders import listed_senders, name_peers
-from .sensing import sensor_findings
+from .sensing import controllers_heard, readings_heard, sensor_findings
 from .testimony import reconcile
+from .weights import GROSS, Signs, anomaly_finding, attack_finding
 
 BENIGN, ATTACK, ANOMALY, NO_DATA = range(4)
 
-_BELIEFS = ((0.99, (1, 0.5, 0.34)), (0.9, (0.5, 0.34, 0.2)))
-"""From each probability up: the weight where a count moved grossly, moved, or did not."""
-_GROSS, _BLATANT = 3, 50  # times its threshold
+_UNHEARD_OF, _BLATANT = 10, 50  # times a threshold: with no window learned, and with a few
 _MOST_CLUES = 5
 _COLD_WINDOWS = 3  # all conversations are new in a site's first windows
 
@@ -49,24 +54,26 @@ class Judgement(NamedTuple):
     strange: np.ndarray  # by conversation
 
 
-class _Signs(NamedTuple):
-    """What the baselines say of one device."""
+class _Changes(NamedTuple):
+    """What the baselines say of a window's packets. Arrays are by row, unless they say not."""
 
-    moved: float
-    alarming: float
-    intruded: bool  # by a new client of a control protocol
-    blatant: bool  # the baseline is too young to alarm, yet it moved too far to be ordinary
-
-    @property
-    def weight(self) -> float:
-        return 1 if self.intruded or self.alarming >= _GROSS else 0.5 * (self.alarming >= 1)
+    reading: TrafficReading
+    fresh: np.ndarray  # by conversation
+    strange: np.ndarray  # by conversation
+    visited: np.ndarray  # by a new client
+    intruded: np.ndarray  # by a new client of a control protocol
+    misconduct: np.ndarray  # by row and sign
+    misuse: np.ndarray  # as a multiple of a threshold
+    learning: np.ndarray
 
 
 class Judge(Struct, eq=False):
     devices: Slots = field(default_factory=lambda: Slots(2 * MAX_DEVICES))
     traffic: TrafficBaseline = field(default_factory=TrafficBaseline)
     talkers: TalkerBaseline = field(default_factory=TalkerBaseline)
+    conduct: ConductBaseline = field(default_factory=ConductBaseline)
     sensors: SensorBaseline = field(default_factory=SensorBaseline)
+    controllers: SensorBaseline = field(default_factory=SensorBaseline)
     windows: int = 0
 
     def judge(
@@ -80,55 +87,21 @@ class Judge(Struct, eq=False):
     ) -> Judgement:
         """`held` names the devices in open incidents; `hearing` is whether silence means much."""
         self.windows += 1
-        warm_up = settings.warm_up_s // WINDOW_S
-        slots, newcomers = self.devices.assign([each.name for each in window.devices], self.windows)
-        if newcomers.any():
-            self.traffic.reset(slots[newcomers])
-            self.talkers.reset(slots[newcomers])
-            self.sensors.forget(slots[newcomers])
-        talks, rows = window.conversations, len(slots)
-        patience = settings.new_normal_after_s // WINDOW_S
-        strange = self.talkers.strangers(talks, slots, window.cyber, warm_up, patience)
-        fresh = talks["age_windows"] < min(FRESH_WINDOWS, self.talkers.windows - _COLD_WINDOWS)
-        intruded = np.bincount(talks["device"][strange], minlength=rows) > 0
-        novel = fresh & ~is_errand(talks) & talks["serving"]
-        visited = np.bincount(talks["device"][novel], minlength=rows) > 0
-        reading = self.traffic.compare(slots, window.cyber, window.physical, visited, warm_up)
-        moved, alarming = reading.moved.max(1), reading.alarming.max(1)
-        learning = self.traffic.learning(slots, warm_up)
-
-        findings: dict[int, Finding] = {}
-        suspected = 1 - probabilities[:, 0] >= settings.attack_probability
-        # No class is a forged command, so a few control packets from a stranger get no other name.
-        suspected &= np.where(intruded, moved >= _GROSS, (moved >= 1) | visited)
-        if len(flagged := np.flatnonzero(suspected | intruded | (alarming >= 1))):
-            scene = Scene(window, fresh, strange, self.talkers.gateways(slots))
-            for row in flagged.tolist():
-                usual, _, _ = self.traffic.usual(slots[row], PACKETS)
-                blatant = learning[row] and moved[row] >= (_GROSS if usual is None else _BLATANT)
-                signs = _Signs(float(moved[row]), float(alarming[row]), intruded[row], blatant)
-                if suspected[row]:
-                    finding = _attack(probabilities[row], tuple(classes), signs)
-                else:
-                    finding = _anomaly(signs)
-                finding.device = window.devices[row]
-                finding.clues = self._clues(finding.device.name, slots[row], reading, row)
-                finding.role = scene.role(row, reading, usual)
-                if signs.intruded:
-                    finding.clues.append(scene.intrusion(row))
-                findings[row] = finding
-            if not len(talks):
-                learned = self.traffic.learned[slots, PACKETS] >= warm_up
-                name_peers(window, findings, slots, self.talkers, learned)
-            reconcile(findings.values())
-
-        if hearing:
-            trust = settings.sensor_trust_s // WINDOW_S
-            for row, odd in sensor_findings(self.sensors, window, slots, self._mask(held), trust):
-                if findings.setdefault(row, odd) is not odd:
-                    findings[row].clues += odd.clues
-        else:
-            self.sensors.pause()
+        slots, newcomers = self._lend_slots(window)
+        changes = self._compare(window, slots, settings)
+        findings = self._traffic_findings(window, slots, changes, probabilities, classes, settings)
+        trust, holding = settings.sensor_trust_s // WINDOW_S, self._mask(held)
+        for baseline, listen, audible in (
+            (self.sensors, readings_heard, hearing),
+            (self.controllers, controllers_heard, len(window.conversations) > 0),
+        ):
+            if not audible:
+                baseline.pause()
+                continue
+            odd = sensor_findings(baseline, listen(window), window, slots, holding, trust)
+            for row, finding in odd:
+                if findings.setdefault(row, finding) is not finding:
+                    findings[row].clues += finding.clues
 
         verdicts = np.where(self._unobserved(window, slots), NO_DATA, BENIGN)
         confidences = np.where(verdicts == NO_DATA, np.nan, probabilities[:, 0].astype(float))
@@ -140,10 +113,10 @@ class Judge(Struct, eq=False):
             newcomers,
             verdicts,
             confidences,
-            learning,
+            changes.learning,
             findings,
-            reading.seen,
-            strange,
+            changes.reading.seen,
+            changes.strange,
         )
 
     def learn(self, window: Window, judgement: Judgement, held: Collection[str]) -> None:
@@ -163,8 +136,78 @@ class Judge(Struct, eq=False):
         accepted = self._mask(names)
         self.traffic.accept(np.flatnonzero(accepted))
         self.sensors.accept(np.flatnonzero(accepted))
+        self.controllers.accept(np.flatnonzero(accepted))
         talks = window.conversations[judgement.strange]
         self.talkers.accept(talks[accepted[judgement.slots[talks["device"]]]], judgement.slots)
+
+    def _lend_slots(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        slots, newcomers = self.devices.assign([each.name for each in window.devices], self.windows)
+        if newcomers.any():
+            for baseline in (self.traffic, self.talkers, self.conduct):
+                baseline.reset(slots[newcomers])
+            for baseline in (self.sensors, self.controllers):
+                baseline.forget(slots[newcomers])
+        return slots, newcomers
+
+    def _compare(self, window: Window, slots: np.ndarray, settings: DetectionSettings) -> _Changes:
+        talks, cyber = window.conversations, window.cyber
+
+        def any_of(which: np.ndarray) -> np.ndarray:
+            return np.bincount(talks["device"][which], minlength=len(slots)) > 0
+
+        warm_up, patience = settings.warm_up_s // WINDOW_S, settings.new_normal_after_s // WINDOW_S
+        strange = self.talkers.strangers(talks, slots, cyber, warm_up, patience)
+        fresh = talks["age_windows"] < min(FRESH_WINDOWS, self.talkers.windows - _COLD_WINDOWS)
+        visits, callers = fresh & talks["serving"], talks["peer_device"]
+        visited = any_of(visits & ~is_errand(talks))
+        reading = self.traffic.compare(slots, cyber, window.physical, visited, warm_up)
+        misconduct = self.conduct.observe(slots, cyber, visited)
+        swept = any_of(visits & (callers != NO_DEVICE) & reading.sweeping[callers])
+        misuse = np.where(misconduct.any(1), GROSS, swept)
+        learning = self.traffic.learning(slots, warm_up)
+        return _Changes(
+            reading, fresh, strange, visited, any_of(strange), misconduct, misuse, learning
+        )
+
+    def _traffic_findings(
+        self,
+        window: Window,
+        slots: np.ndarray,
+        changes: _Changes,
+        probabilities: np.ndarray,
+        classes: Sequence[str],
+        settings: DetectionSettings,
+    ) -> dict[int, Finding]:
+        reading, intruded = changes.reading, changes.intruded
+        moved, alarming = reading.moved.max(1), np.maximum(reading.alarming.max(1), changes.misuse)
+        suspected = 1 - probabilities[:, 0] >= settings.attack_probability
+        # No class is a forged command, so a few control packets from a stranger get no other name.
+        suspected &= np.where(intruded, moved >= GROSS, (moved >= 1) | changes.visited)
+        findings: dict[int, Finding] = {}
+        if not len(flagged := np.flatnonzero(suspected | intruded | (alarming >= 1))):
+            return findings
+        scene = Scene(window, changes.fresh, changes.strange, self.talkers.gateways(slots))
+        for row in flagged.tolist():
+            usual, _, _ = self.traffic.usual(slots[row], PACKETS)
+            too_far = moved[row] >= (_UNHEARD_OF if usual is None else _BLATANT)
+            blatant = changes.learning[row] and too_far
+            signs = Signs(float(moved[row]), float(alarming[row]), intruded[row], blatant)
+            if suspected[row]:
+                finding = attack_finding(probabilities[row], tuple(classes), signs)
+            else:
+                finding = anomaly_finding(signs)
+            finding.device = window.devices[row]
+            finding.clues = self._clues(finding.device.name, slots[row], reading, row)
+            finding.clues += _conduct_clues(window, row, changes.misconduct[row])
+            finding.role = scene.role(row, reading, usual, changes.misuse[row] > 0)
+            if signs.intruded:
+                finding.clues.append(scene.intrusion(row))
+            findings[row] = finding
+        if not len(window.conversations):
+            learned = self.traffic.learned[slots, PACKETS] >= settings.warm_up_s // WINDOW_S
+            name_peers(window, findings, slots, self.talkers, learned)
+        reconcile(findings.values())
+        return findings
 
     def _mask(self, names: Collection[str]) -> np.ndarray:
         mask, places = np.zeros(len(self.devices), bool), self.devices.places
@@ -190,41 +233,13 @@ class Judge(Struct, eq=False):
         return clues
 
 
-def _anomaly(signs: _Signs) -> Finding:
-    cause = Cause.CONTROL_CLIENT if signs.intruded else Cause.TRAFFIC
-    return Finding("anomaly", cause, signs.weight, confidence=signs.weight)
-
-
-def _attack(probabilities: np.ndarray, classes: tuple[str, ...], signs: _Signs) -> Finding:
-    """The likeliest family, then its likeliest class: a family may be sure where no class is."""
-    families, members = _families(classes)
-    totals = np.bincount(members, probabilities)
-    family = 1 + int(totals[1:].argmax())
-    label = classes[int(np.where(members == family, probabilities, -1).argmax())]
-    return Finding(
-        "attack",
-        families[family],
-        max(
-            signs.weight,
-            0.5 * bool(signs.blatant),
-            _weight_of_belief(1 - float(totals[0]), signs.moved),
-        ),
-        label=label if label in CLASSES else None,
-        confidence=min(float(totals[family]), 1.0),
-    )
-
-
-def _weight_of_belief(threat: float, moved: float) -> float:
-    """A model's mistakes last as long as their cause, so doubtful verdicts never add up."""
-    weights = next((each for least, each in _BELIEFS if threat >= least), (0, 0, 0))
-    return weights[0 if moved >= _GROSS else 1 if moved >= 1 else 2]
-
-
-@cache
-def _families(classes: tuple[str, ...]) -> tuple[list[str], np.ndarray]:
-    named = [family_of(name) if family_of(name) in FAMILIES else UNKNOWN for name in classes]
-    families = list(dict.fromkeys(named))
-    return families, np.array([families.index(name) for name in named])
+def _conduct_clues(window: Window, row: int, alarms: np.ndarray) -> list[Clue]:
+    clues = []
+    for sign in compress(SIGNS, alarms):
+        feature, seen = sign.feature, sign.seen(window.cyber[row])
+        what = feature.name, feature.meaning, feature.unit
+        clues.append(Clue(GROSS, Evidence(window.devices[row].name, *what, seen, 0.0, 0.0, 0.0)))
+    return clues
 
 
 @lru_cache(maxsize=1 << 16)

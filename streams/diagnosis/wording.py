@@ -34,7 +34,7 @@ _ORDEALS = {
     Cause.TRAFFIC: "seeing unusual traffic",
     Cause.RANGE: "reporting values far outside the usual range",
     Cause.FROZEN: "stuck on one value",
-    Cause.SILENT: "no longer sending readings",
+    Cause.SILENT: "no longer reporting",
     Cause.NEW_DEVICE: "new on the network",
 }
 _NOTICES: dict[str, str] = {

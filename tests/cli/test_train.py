@@ -44,6 +44,21 @@ def test_a_trained_model_is_judged_on_runs_that_it_never_saw(corpus, tmp_path):
     assert plots == {"confusion-8", "embedding", "calibration"}
 
 
+def test_plants_simulated_as_needed_train_the_same_model_as_their_files(tmp_path):
+    quickly = "--seed", 4, "--size", "tiny", "--epochs", 1, "--epoch-steps", 5, "--test-share", 0
+    cpsnet(
+        "simulate", "--out", tmp_path / "c", "--plants", 3, "--attacks-per-minute", 2, "--seed", 4
+    )
+    cpsnet("train", tmp_path / "c", "--out", stored := tmp_path / "a.safetensors", *quickly)
+    cpsnet("train", "--simulated", 3, "--out", direct := tmp_path / "b.safetensors", *quickly)
+    assert load_bundle(direct).version == load_bundle(stored).version
+
+
+def test_training_needs_something_to_learn_from(tmp_path):
+    with pytest.raises(InputError, match="--simulated"):
+        cpsnet("train", "--out", tmp_path / "model.safetensors")
+
+
 def test_an_input_is_never_taken_for_the_bundle_to_write(corpus):
     with pytest.raises(InputError, match=r"ending in \.safetensors"):
         cpsnet("train", corpus, "--out", next(corpus.rglob("*.pcap")))

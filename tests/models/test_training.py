@@ -12,6 +12,7 @@ from cpsnet.models.recipe import PAPER
 from cpsnet.models.sampling import StreamSampler
 from cpsnet.models.training import Trainer, fit_calibration
 from cpsnet.schema.errors import InputError
+from cpsnet.schema.features import CYBER_INDEX
 from tests.models.made_up import QUICK, examples_of
 
 RECON, DOS = 1, 11
@@ -89,6 +90,16 @@ def test_calibration_does_not_take_a_dataset_crowded_with_attacks_for_a_plant():
     undecided, labels = torch.zeros(1000, 2), torch.arange(1000) % 2
     calibration = fit_calibration(undecided, labels, torch.ones(1000))
     assert calibration.apply(undecided)[0, 1].item() == pytest.approx(0.05, abs=0.002)
+
+
+def test_benign_rows_with_a_new_caller_are_drawn_often():
+    examples = examples_of([[0] * 990 + [RECON] * 10])
+    visitors = examples.rows[:, CYBER_INDEX["network_young-served-packets_count"]]
+    visitors[:], visitors[500:505] = 0, 40
+    columns, facts = fit_columns(examples.rows), examples.facts
+    histories = Histories(encode_rows(columns, examples.rows), facts["previous"])
+    sampler = StreamSampler(histories, np.arange(1000), facts, columns)
+    assert sampler.chance(np.arange(500, 505)).sum() == pytest.approx(0.25, abs=0.03)
 
 
 def test_batches_cover_rare_classes_short_histories_and_absent_features():

@@ -104,6 +104,41 @@ def test_young_conversations_are_counted_apart_from_their_background():
     *_, last = run(packets)[0]
     expected = {
         "young-served-packets_count": 5, "young-callers_count": 1, "new-served_count": 0,
-        "young-port-class": PortClass.SHELL, "heavy-callers_count": 1,
+        "lead-port-class": PortClass.SHELL, "heavy-callers_count": 1,
+        "lead-age": 1, "lead-duty": 1, "lead-missed": 8,
     }  # fmt: skip
     assert {name: feature(last, PLC[0], name) for name in expected} == expected
+
+
+def test_the_lead_conversations_requests_and_replies_are_measured_apart():
+    web = {"dst_port": 80}
+    packets = in_order(
+        frames(np.arange(0, 10, 0.1), HMI, PLC, payload_bytes=0),
+        frames([1, 2], host(9), PLC, tcp_flags=p.SYN, payload_bytes=0, **web),
+        frames([3, 4, 5], host(9), PLC, payload_bytes=[100, 200, 600], **web),
+        frames(4.5, host(9), PLC, dst_port=81, payload_bytes=999),
+        frames([6, 7], PLC, host(9), src_port=80, dst_port=40000, payload_bytes=[1000, 0]),
+    )
+    (window,), _ = run(packets)
+    expected = {
+        "packets_count": 7, "opens_count": 2, "requests_count": 3, "replies_count": 1,
+        "request-length_avg": 300, "request-length_std_deviation": np.std([100, 200, 600]),
+        "reply-length_avg": 1000, "reply-length_std_deviation": 0,
+    }  # fmt: skip
+    found = {name: feature(window, PLC[0], f"lead-{name}") for name in expected}
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "young"),
+    [
+        (np.arange(50, 1_000, 5), True),  # though it has filled most of the watch
+        (np.arange(50, 1_000, 94.5), False),  # so slow that the watch had only just missed it
+        (np.arange(50, 4_000, 5), False),  # after an hour
+        ([0, 2_000], True),  # back after a silence longer than a history
+    ],
+)
+def test_a_conversation_is_young_if_its_rhythm_says_that_it_began(seconds, young):
+    background = frames(np.arange(0, seconds[-1], 5), HMI, PLC)
+    *_, last = run(in_order(background, frames(seconds, host(9), PLC, dst_port=22)))[0]
+    assert feature(last, PLC[0], "young-served_count") == young
