@@ -72,7 +72,7 @@ CYBER = (
     *_header_values("macs", "addresses", "MAC addresses"),
     *_header_values("ports", "ports", "ports"),
     *_distinct("protocols", "protocols", ("protocols sent", "protocols received", "protocols")),
-    Feature("network_fragmented-packets", "packets", "fragments that more follow"),
+    Feature("network_fragmented-packets", "packets", "fragments with more to follow"),
     Feature("network_fragmentation-score", "", "ln(fragmented packets) + 1.9", for_models=False),
     *(
         Feature(f"network_tcp-flags-{flag}_count", "packets", f"segments with {flag.upper()}")
@@ -99,7 +99,7 @@ CYBER = (
     _packets("arp-replies_dst", "ARP replies received"),
     _packets("forged_src", "packets sent under another device's IP address"),
     _packets("forged_dst", "packets received under an IP address that is not their sender's"),
-    _packets("impersonated", "packets that another device sent under this one's IP address"),
+    _packets("impersonated", "packets forged under its IP address"),
     _packets("self-addressed", "packets whose source and destination IP address are equal"),
     _added("network_mqtt-publishes_count", "messages", "MQTT publishes sent or received"),
     _added("network_mqtt-connects_count", "messages", "MQTT connects sent or received"),

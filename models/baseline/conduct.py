@@ -49,8 +49,9 @@ def _fuzzing(of: Columns) -> np.ndarray:
     requests, answers = of("lead-requests_count"), of("lead-replies_count")
     brief = (answers > 0) & (answers * of("lead-reply-length_avg") < _PAGE_BYTES * requests)
     varied = of("lead-request-length_std_deviation") > 0
-    pace = np.select([requests >= 20, requests >= 8], [0.34, 0.25])
-    return pace * (_leads(of, PortClass.WEB) & brief & varied)
+    answered = requests * (answers >= 0.4 * requests)  # an upload's many segments are not
+    share = np.maximum(answered / 90, 0.25)
+    return np.where(_leads(of, PortClass.WEB) & (requests >= 8) & brief & varied, share, 0)
 
 
 def _leads(of: Columns, kind: PortClass | None = None) -> np.ndarray:
