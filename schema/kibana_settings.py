@@ -1,10 +1,11 @@
 """Where results are looked at, and how long they are kept."""
 
-from urllib.parse import urlsplit
+from typing import Self
 
-from pydantic import Field, FilePath, field_validator
+from pydantic import Field, FilePath, field_validator, model_validator
 
 from .section import Section
+from .server_settings import require_https, server_url
 
 
 class KibanaSettings(Section):
@@ -20,16 +21,12 @@ class KibanaSettings(Section):
     @field_validator("url", "public_url")
     @classmethod
     def _is_a_base_url(cls, url: str | None) -> str | None:
-        if not url:
-            return None
-        if "@" in url:
-            raise ValueError("give credentials under elasticsearch, not in the url")
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("expected a url such as https://host:5601")
-        if parts.query or parts.fragment or "/app/" in f"{parts.path}/":
-            raise ValueError("give the url without a page: all that comes before /app/")
-        return url.rstrip("/")
+        return server_url(url, 5601) if url else None
+
+    @model_validator(mode="after")
+    def _certificate_is_used(self) -> Self:
+        require_https(self.url, self.ca_file)
+        return self
 
 
 class RetentionSettings(Section):

@@ -19,6 +19,24 @@ def reveal(given: SecretStr | None, file: Path | None) -> str | None:
     return given.get_secret_value() if given else None
 
 
+def server_url(url: str, port: int) -> str:
+    """The url without its last slash. `port` is for the example in the error."""
+    if "@" in url:
+        raise ValueError("give credentials as elasticsearch.username and password, not in the url")
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"expected a url such as https://host:{port}")
+    if parts.query or parts.fragment or "/app/" in f"{parts.path}/":
+        raise ValueError("give the url without a page: all that comes before /app/, ? or #")
+    return url.rstrip("/")
+
+
+def require_https(url: str | None, *certificates: Path | None) -> None:
+    """Whoever names a certificate expects TLS, and must not get their login sent in the clear."""
+    if url and urlsplit(url).scheme != "https" and any(certificates):
+        raise ValueError("a certificate is given, but url is not https; change one of them")
+
+
 class Credentials(Section):
     username: str | None = None
     """Who to log in as."""
@@ -54,9 +72,9 @@ class KafkaSettings(Credentials):
     replication_factor: int | None = Field(default=None, ge=1)
     """For the topics that `cpsnet setup` creates; by default 3, or every broker if fewer."""
     retention_hours: int = Field(default=72, ge=1)
-    """How long those topics keep their messages, and so how long a service may be away."""
+    """How long our topics keep messages, and so a service may be away. `setup` applies it."""
     session_timeout_s: float = Field(default=30, ge=1, le=300)
-    """How long a dead worker keeps its partitions."""
+    """How long a dead worker keeps its partitions. Brokers refuse less than 6 by default."""
 
 
 class ElasticsearchSettings(Credentials):
@@ -72,12 +90,12 @@ class ElasticsearchSettings(Credentials):
     @field_validator("url")
     @classmethod
     def _is_a_plain_url(cls, url: str) -> str:
-        parts = urlsplit(url)
-        if "@" in url:
-            raise ValueError("give credentials as username and password, not in the url")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("expected a url such as https://host:9200")
-        return url.rstrip("/")
+        return server_url(url, 9200)
+
+    @model_validator(mode="after")
+    def _certificates_are_used(self) -> Self:
+        require_https(self.url, self.ca_file, self.certificate_file)
+        return self
 
 
 class FilebeatSettings(Section):

@@ -26,6 +26,8 @@ from .server_settings import (
     ServiceSettings,
 )
 
+_KUBERNETES_VARIABLES = {"CPSNET_SERVICE_HOST", "CPSNET_SERVICE_PORT"}  # for a Service `cpsnet`
+
 
 class Site(Section):
     name: str = Field(default=DEFAULT_SITE, min_length=1, max_length=100)
@@ -40,6 +42,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="CPSNET_",
         env_nested_delimiter="__",
+        env_ignore_empty=True,  # as Compose and systemd pass one that is not set
         frozen=True,
         use_attribute_docstrings=True,
     )
@@ -78,6 +81,7 @@ class Settings(BaseSettings):
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """`flags` are nested like the file, and a flag that is None was not given."""
+    _refuse_near_misses()
     if config is None and os.environ.get("CPSNET_CONFIG"):
         config = Path(os.environ["CPSNET_CONFIG"])
     try:
@@ -92,6 +96,18 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         # Pydantic's own text quotes the value, which may be a secret.
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
         raise InputError(f"bad setting {'; '.join(faults)}") from None
+
+
+def _refuse_near_misses() -> None:
+    """With an underscore too few, `CPSNET_KAFKA_TLS=true` would silently leave TLS off."""
+    meant = {
+        f"CPSNET_{section}_{name}".upper(): f"CPSNET_{section}__{name}".upper()
+        for section, field in Settings.model_fields.items()
+        if isinstance(field.default, Section)
+        for name in type(field.default).model_fields
+    }
+    for variable in sorted(meant.keys() & os.environ.keys() - _KUBERNETES_VARIABLES):
+        raise InputError(f"{variable} is no setting; write {meant[variable]}, with two underscores")
 
 
 def _merged(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:

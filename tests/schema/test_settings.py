@@ -2,7 +2,7 @@ import pytest
 
 from cpsnet.schema.errors import InputError
 from cpsnet.schema.inventory import topic_matches
-from cpsnet.schema.settings import load_settings
+from cpsnet.schema.settings import Settings, load_settings
 
 
 def test_flags_win_over_variables_which_win_over_the_file(tmp_path, monkeypatch):
@@ -40,3 +40,32 @@ def test_a_misspelt_key_is_named_and_its_value_is_not(tmp_path):
 )
 def test_topic_filters_follow_mqtt(topic_filter, topic, matches):
     assert topic_matches(topic_filter, topic) is matches
+
+
+def test_a_variable_with_one_underscore_is_refused(monkeypatch):
+    monkeypatch.setenv("CPSNET_SERVICE_PORT", "80")  # Kubernetes sets it, and it is not ours
+    assert load_settings().service.port == 0
+    monkeypatch.setenv("CPSNET_KAFKA_TLS", "true")
+    with pytest.raises(InputError, match="write CPSNET_KAFKA__TLS"):
+        load_settings()
+
+
+def test_an_empty_variable_is_not_set(monkeypatch):
+    for name in ("MODEL", "SITES", "KAFKA__CA_FILE", "ELASTICSEARCH__URL", "FILEBEAT__TOPICS"):
+        monkeypatch.setenv(f"CPSNET_{name}", "")
+    assert load_settings() == Settings()
+
+
+@pytest.mark.parametrize("server", ["elasticsearch", "kibana"])
+def test_a_certificate_for_a_plain_http_url_is_refused(server):
+    load_settings(**{server: {"url": "https://host", "ca_file": __file__}})
+    with pytest.raises(InputError, match=f"{server}: .*url is not https"):
+        load_settings(**{server: {"url": "http://host", "ca_file": __file__}})
+
+
+@pytest.mark.parametrize("url", ["https://host/?key=hunter2", "https://host/app/home", "host:9200"])
+@pytest.mark.parametrize("server", ["elasticsearch", "kibana"])
+def test_a_url_is_a_server_s_address_and_no_more(server, url):
+    with pytest.raises(InputError, match=f"{server}.url") as caught:
+        load_settings(**{server: {"url": url}})
+    assert "hunter2" not in str(caught.value)
