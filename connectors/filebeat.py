@@ -41,9 +41,10 @@ class _Batch:
         self.events: list[Event] = []
         self.offsets: list[int] = []
         self.tally = Tally()
+        self.aside: list[tuple[int, str, bool]] = []
 
     def body(self) -> ReadingBatch:
-        return ReadingBatch(readings_of(self.events, self.offsets), self.tally)
+        return ReadingBatch(readings_of(self.events, self.offsets), self.tally, aside=self.aside)
 
 
 def parse_events(
@@ -65,6 +66,7 @@ def parse_events(
             batch.offsets.append(offset)
         else:
             outcome.count_in(batch.tally)
+            batch.aside.append((offset, outcome.reason, outcome.was_reading))
             if outcome.reason not in (Reason.UNRELATED, Reason.RETAINED):
                 parsed.unreadable.append(Unreadable(offset, value, str(outcome.reason)))
     parsed.messages.extend(Message(*key, batch.body()) for key, batch in batches.items())

@@ -53,6 +53,8 @@ class ReadingBatch(Struct, tag="readings", eq=False):
     sources: tuple[str, ...] = ("",)  # all that the join must wait for
     offsets: tuple[int, int] | None = None
     """The first and one past the last offset covered, by which a router's repeats are dropped."""
+    aside: list[tuple[int, str, bool]] = []
+    """Each record in `tally`, for a partial repeat: its offset, its reason, if it was a reading."""
 
 
 class Drained(Struct, tag="drained"):

@@ -59,6 +59,10 @@ class ReadingFeed(Struct):
         newer = readings.rows["time_ns"][seen] > source.newest_ns
         if first_offset < source.next_offset and not newer.any():
             readings, next_offset = readings.take(~seen), max(next_offset, source.next_offset)
+            for offset, reason, was_reading in batch.aside:
+                if offset >= source.next_offset:
+                    self.tally.put_aside(reason)
+                    self.tally.readings += was_reading
         else:
             self.tally.add(batch.tally)
         source.next_offset = next_offset

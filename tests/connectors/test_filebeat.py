@@ -1,12 +1,19 @@
 import json
 import random
 
+import pytest
+from msgspec.structs import replace
+
 from cpsnet.connectors.events import Event
 from cpsnet.connectors.filebeat import end_marker, parse_events, write_event
+from cpsnet.schema import wire
 from cpsnet.schema.limits import MAX_JSON_DEPTH, MAX_RECORD_BYTES
 from cpsnet.schema.messages import End, ReadingBatch
 from cpsnet.schema.readings import Channel
+from cpsnet.schema.tally import Tally
+from cpsnet.streams.join import Join
 from tests.connectors.made_up import OVEN_IP, OVEN_MAC, at, filebeat, listed, mutations
+from tests.streams.traffic import split
 
 
 def parsed(*events):
@@ -117,3 +124,17 @@ def test_every_mutated_event_is_used_or_counted():
     values += [event | {"mqtt": event["mqtt"] | {k: v}} for k in event["mqtt"] for v in odd]
     bodies = [message.body for message in parsed(*values).messages]
     assert sum(b.readings.messages + sum(b.tally.set_aside.values()) for b in bodies) == len(values)
+
+
+@pytest.mark.parametrize("again_from", range(5))
+def test_what_a_router_repeats_after_a_crash_is_counted_once(again_from):
+    events = [filebeat(1, retained=True), b"{", filebeat(2), {"log": 1}, filebeat(3, retained=True)]
+    records = [e if isinstance(e, bytes) else json.dumps(e).encode() for e in events * 2]
+    join = Join()
+    output = join.on_packets(End())
+    for first, stop in ((0, 4), (again_from, 10)):
+        (message,) = parse_events(enumerate(records[first:stop], first)).messages
+        body = wire.decode(wire.encode(message.body), ReadingBatch)
+        output += join.on_readings(replace(body, offsets=(first, stop)))
+    _, tally = split(output + join.on_readings(End()))
+    assert tally == Tally(0, 6, {"retained": 4, "malformed": 2, "unrelated": 2, "repeated": 1})
