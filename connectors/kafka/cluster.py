@@ -5,7 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,  # pyright: ignore[reportPrivateImportUsage]
+    ConfigEntry,  # pyright: ignore[reportPrivateImportUsage]
+    ConfigResource,  # pyright: ignore[reportPrivateImportUsage]
+)
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from ...schema.errors import ServerError
@@ -88,6 +93,11 @@ def create_topics(settings: Settings) -> list[str]:
             done[topic].result()
         changes.append(f"{'grew' if counts[topic] else 'created'} topic {topic}")
 
+    # Left at its default, it must not undo what a broker's administrator has chosen since.
+    if "retention_hours" in settings.kafka.model_fields_set:
+        older = [topic for topic in wanted if counts[topic] and topic not in topics.checkpoints]
+        changes += _apply_retention(admin, older, settings.kafka.retention_hours)
+
     # Brokers hear of a change a moment after the controller has made it.
     deadline = time.monotonic() + REQUEST_TIMEOUT_S
     while time.monotonic() < deadline and any(
@@ -95,6 +105,17 @@ def create_topics(settings: Settings) -> list[str]:
     ):
         time.sleep(0.1)
     return changes
+
+
+def _apply_retention(admin: AdminClient, topics: list[str], hours: int) -> Iterator[str]:
+    wanted = str(hours * 60 * _MINUTE_MS)
+    for topic in topics:
+        entry = ConfigEntry("retention.ms", wanted, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        with _explained(f"set the retention of {topic}"):
+            if admin.describe_configs([resource])[resource].result()[entry.name].value != wanted:
+                admin.incremental_alter_configs([resource])[resource].result()
+                yield f"topic {topic} now keeps messages for {hours} hours"
 
 
 def _config(settings: Settings, *, compacted: bool) -> dict[str, str]:

@@ -1,5 +1,5 @@
 import pytest
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions
 
 from cpsnet.connectors.kafka.clients import connect
 from cpsnet.connectors.kafka.cluster import create_topics, partition_counts
@@ -65,3 +65,17 @@ def test_unequal_partition_counts_are_refused_until_setup_evens_them(kafka_setti
         Producer(kafka_settings)
     create_topics(kafka_settings)
     assert Producer(kafka_settings).partition_counts[Topics(kafka_settings).windows] == 5
+
+
+@pytest.mark.servers
+def test_setup_applies_a_changed_retention_and_leaves_it_when_none_is_given(kafka_settings):
+    topics, admin = Topics(kafka_settings), connect(AdminClient, kafka_settings.kafka, {})
+    kafka = kafka_settings.kafka.model_copy(update={"retention_hours": 200})
+    longer = kafka_settings.model_copy(update={"kafka": kafka})
+    assert len(create_topics(longer)) == len(topics.ours) - len(topics.checkpoints)
+    resource = ConfigResource("topic", topics.dead_letters)  # the last to change
+    while (
+        admin.describe_configs([resource])[resource].result()["retention.ms"].value != "720000000"
+    ):
+        admin.poll(0.1)
+    assert create_topics(longer) == create_topics(kafka_settings) == []
