@@ -130,7 +130,9 @@ class JoinPartition(Partition[_Run]):
             for key, run in self.runs.items():
                 self._emit(key, run, run.join.on_readings(body))
         elif key[1] == LIVE and key != self._live_key and key not in self.runs:
-            self.refuse(arrival, place, Reason.UNKNOWN_SITE)
+            # A router with older settings copies a new site's readings to each new partition.
+            if feed == "packets" or not self.worker.topics.has_place_for(*key):
+                self.refuse(arrival, place, Reason.UNKNOWN_SITE)
         elif run := self.run_of(arrival, place):
             if isinstance(body, ReadingBatch) and key == self._live_key:
                 self._measure_skew(key[0], run, body)

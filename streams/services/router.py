@@ -36,6 +36,7 @@ class Router:
         self._sources: dict[bool, tuple[str, ...]] = {}  # by whether they are live
         self._routed_at = dict.fromkeys((True, False), 0.0)  # likewise
         self._reported_at = dict.fromkeys((True, False), 0.0)
+        self._added = range(0)  # partitions that `cpsnet setup` has made since we started
         self._surveyed = False
         self._stepped_at = self._doubtful_until = 0.0
 
@@ -86,6 +87,9 @@ class Router:
         for offset, value, reason in parsed.unreadable:
             worker.dead_letter(origin_of(place, (offset, value)), value, reason)
         source, sources = source_name(*place), self._sources[live]
+        if live and not all(worker.topics.has_place_for(m.site, m.run) for m in parsed.messages):
+            known = worker.producer.partition_counts[worker.topics.readings]
+            self._added = range(known, len(worker.reader.places([worker.topics.readings])))
         for message in parsed.messages:
             site, run, body = message.site, message.run, message.body
             # A replay has a topic of its own: nothing on the plant's may pose as one.
@@ -95,6 +99,15 @@ class Router:
             elif isinstance(body, ReadingBatch) and routable:
                 stamped = replace(body, source=source, sources=sources, offsets=offsets)
                 worker.producer.send_readings(site, run, stamped)
+            elif isinstance(body, ReadingBatch) and live and run == LIVE and self._added:
+                # Our settings are out of date. The site's partition is one of these.
+                stamped = replace(body, source=source, sources=sources, offsets=offsets)
+                for number in self._added:
+                    worker.producer.send(
+                        worker.topics.readings, number, Message(site, run, stamped)
+                    )
+                event = "readings of a site that the settings lack wait for a restart"
+                worker.warn("new site", event, site=site[:100])
             elif isinstance(body, ReadingBatch):
                 metrics.count_set_aside(body.tally.set_aside)
                 if count := body.readings.messages:
@@ -114,7 +127,7 @@ class Router:
         if patient and len(drained) < len(self._offsets):
             return
         for live, partitions in (
-            (True, self._filebeat_partitions()),
+            (True, [*self._filebeat_partitions(), *self._added]),
             (False, range(REPLAY_PARTITIONS)),
         ):
             sources = tuple(source_name(*p) for p in drained if self._is_live(p) == live)

@@ -70,6 +70,28 @@ def test_eight_sites_survive_scaling_a_pause_and_a_new_site(deployment, simulate
         deployment.assert_stores(plant.expected(sent), site=name)
 
 
+def test_new_sites_lose_no_readings_before_the_join_restarts(deployment, simulated_plant):
+    plant, names = simulated_plant, ["north", "south"]
+    old = deployment.start("join")
+    deployment.wait_until(old.is_ready)
+    deployment.set_sites(["default", *names], devices=str(plant.devices))
+    feeds = [Feed(plant, deployment, name) for name in names]
+    for feed in feeds:
+        feed.advance(5)
+    topics = deployment.topics
+    deployment.wait_until(lambda: not deployment.lag(topics.join_group, topics.filebeat[0]))
+    assert not old.metric("cpsnet_set_aside_total", reason="unknown site")
+    old.stop()
+
+    for command in COMMANDS:
+        deployment.start(command)
+    for feed in feeds:
+        feed.advance(8)
+    for name in names:
+        deployment.assert_stores(plant.expected(8), site=name)
+    assert not deployment.dead_letters()
+
+
 def test_a_worker_that_its_coordinator_refuses_fails_liveness_then_recovers(
     deployment, simulated_plant
 ):
