@@ -10,20 +10,18 @@ from dataclasses import dataclass, field
 from time import sleep, time
 
 from ...connectors.filebeat import parse_events
-from ...connectors.kafka.parts import Assembler, Part
 from ...connectors.kafka.reader import Reader
 from ...connectors.kafka.stage import Offsets, Place
 from ...connectors.kafka.topics import Topics
-from ...schema import wire
 from ...schema.errors import MessageError
 from ...schema.limits import SECOND_NS, WINDOW_NS
 from ...schema.messages import LIVE, PacketBatch, ReadingBatch
 from ...schema.settings import Settings
 from ...schema.windows import FeedState, Window
-from ...streams.services.inputs import arrival_of
+from ...streams.services.tails import last_messages, last_records
 from .findings import Finding, some_of, span
 
-_OUR_TAIL, _FILEBEAT_TAIL = 64, 1000  # records of each partition; ours are up to 1 MB each
+_FILEBEAT_TAIL = 1000  # records of each partition
 _TOLERATED_SKEW_S = 30
 _TOLERATED_DELAY_S = 120  # beyond the silence that the join waits out
 
@@ -143,7 +141,7 @@ def _filebeat_faults(tail: FilebeatTail, sites: list[str]) -> Iterator[Finding]:
 def _read_filebeat(reader: Reader, before: Offsets) -> FilebeatTail:
     tail = FilebeatTail()
     for place, fresh_from in before.items():
-        records = list(_last_records(reader, place, _FILEBEAT_TAIL))
+        records = list(last_records(reader, place, _FILEBEAT_TAIL))
         parsed = parse_events(records)
         tail.events += len(records)
         tail.unreadable.update(each.reason for each in parsed.unreadable)
@@ -165,23 +163,8 @@ def _feel(batch: PacketBatch, packets: Pulse, publishes: Pulse, *, fresh: bool) 
 
 def _tail(reader: Reader, place: Place, site: str) -> Iterator[tuple[int, object]]:
     """The site's last messages, or why they cannot be read, with their offsets."""
-    assembler = Assembler()
-    for record in _last_records(reader, place, _OUR_TAIL):
-        try:
-            part = wire.decode(record[1], Part)
-            if part.number and part.token not in assembler.unfinished:
-                continue  # its message began before the tail
-            arrival = arrival_of(record, assembler)
-        except MessageError as error:
-            yield record[0], error
-            continue
-        if arrival and (arrival.message.site, arrival.message.run) == (site, LIVE):
-            yield record[0], arrival.message.body
-
-
-def _last_records(reader: Reader, place: Place, count: int) -> Iterator[tuple[int, bytes]]:
-    _, end = reader.extent(place)
-    for record in reader.read(place, end - count):
-        yield (offset := record.offset() or 0), record.value() or b""
-        if offset + 1 >= end:
-            return  # a busy topic has no end to wait for
+    for offset, message in last_messages(reader, place):
+        if isinstance(message, MessageError):
+            yield offset, message
+        elif (message.site, message.run) == (site, LIVE):
+            yield offset, message.body

@@ -6,15 +6,20 @@ def setup(config: Config = None) -> None:
     from ...connectors.elasticsearch import SearchServer
     from ...connectors.inventory import read_inventory
     from ...connectors.kafka.cluster import create_topics
+    from ...connectors.kafka.reader import Reader
+    from ...connectors.kafka.topics import Topics
     from ...connectors.kibana.client import Kibana
     from ...connectors.kibana.links import overview_link
     from ...schema.settings import load_settings
+    from ...streams.services.site_order import require_site_order
     from ..console import console
 
     settings = load_settings(config)
     for site in settings.sites:
         if site.devices:
             read_inventory(site.devices)  # so that a bad one stops an upgrade, and not the join
+    topics = Topics(settings)
+    require_site_order(Reader(settings.kafka, topics.join_group), topics)
     for change in create_topics(settings):
         console.print(change)
     for change in SearchServer(settings.elasticsearch).put_templates():

@@ -11,6 +11,7 @@ from ..join import Join
 from .joiner import Joiner
 from .router import Router
 from .runtime import service
+from .site_order import require_site_order
 from .worker import Worker
 
 
@@ -18,6 +19,7 @@ def run_join(settings: Settings) -> None:
     with service("join", settings.service) as (health, stopping):
         group = Topics(settings).join_group
         worker = Worker(settings, group, health)
+        require_site_order(worker.reader, worker.topics)
         stages = {"router": Router(worker), "join": Joiner(worker)}
         compile_kernels()
         run_agents(settings.kafka, group, stages, stopping)
