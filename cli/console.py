@@ -16,3 +16,10 @@ def progress_bar() -> Progress:
         transient=True,
         disable=not console.is_terminal,
     )
+
+
+def log_to_console() -> None:
+    """For the commands that run a model, whose back ends log; structlog's default is stdout."""
+    import structlog
+
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(console.file))

@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from ..console import log_to_console
 from ..options import Devices, Inputs, Timezone
 from ..research import Label, SplitName, make_task, read_inputs, require_research
 
@@ -59,6 +60,7 @@ def compare(
     from ...schema.records import Records
     from ..comparison import Comparison
 
+    log_to_console()
     choose_models(names := _listed(models, "default"), windows=True)  # before the slow reading
     counts = _listed(classes, "")
     if not all(count.isdecimal() for count in counts):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..console import console, progress_bar
+from ..console import console, log_to_console, progress_bar
 from ..options import Devices, Inputs, Model, Timezone
 
 
@@ -48,6 +48,7 @@ def evaluate(
     from ..figures import print_figures
     from ..labelled import open_labelled, read_labelled
 
+    log_to_console()
     bundle = load_bundle(model)
     recipe = recipe_of(bundle.card)
     recordings = open_labelled(inputs, devices, timezone)

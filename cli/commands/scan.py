@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..console import console, progress_bar
+from ..console import console, log_to_console, progress_bar
 from ..options import Config, Devices, Inputs, Model, Timezone
 
 SCAN_RUN = "scan"
@@ -31,6 +31,7 @@ def scan(
     from ...streams.offline import joined
     from ..summary import print_summary
 
+    log_to_console()
     settings = load_settings(config, model=model)
     site = site or settings.sites[0].name
     devices = devices or next((each.devices for each in settings.sites if each.name == site), None)

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from ..console import console, progress_bar
+from ..console import console, log_to_console, progress_bar
 from ..options import Devices, Timezone
 
 
@@ -58,6 +58,7 @@ def train(
     from ...schema.errors import InputError
     from ..labelled import open_labelled, read_labelled
 
+    log_to_console()
     if out.suffix != ".safetensors" or out.is_dir():
         raise InputError(f"{out}: a bundle is one file; give --out a name ending in .safetensors")
     if not inputs and not simulated:
