@@ -4,16 +4,16 @@ filebeat.inputs:
     hosts: ["${MQTT_BROKER:tcp://localhost:1883}"]
     topics: ["#"]
     qos: 1
-    # Two clients with one id displace each other at the broker.
+    # Two clients with one id displace each other at the broker. Filebeat allows 23 characters,
+    # so shorten this for a site whose name has more than 16.
     client_id: "cpsnet-${CPSNET_SITE:default}"
     # username: "${MQTT_USERNAME}"
     # password: "${MQTT_PASSWORD}"
     fields:
       site: "${CPSNET_SITE:default}"
-
-processors:
-  # An id tells Filebeat's retries from equal readings within one millisecond.
-  - add_id: ~
+    processors:
+      # An id tells Filebeat's retries from equal readings within one millisecond.
+      - add_id: ~
 
 # A window waits 12 s for its readings, so they must not sit in the queue.
 queue.mem.flush.timeout: 1s
@@ -21,6 +21,7 @@ queue.mem.flush.timeout: 1s
 output.kafka:
   hosts: ["${KAFKA_BROKER:localhost:9092}"]
   topic: filebeat
+  version: "2.1.0"  # Kafka 4 refuses the default of older Filebeats
   required_acks: -1
   compression: lz4
   # ssl.certificate_authorities: ["/etc/filebeat/kafka-ca.pem"]
