@@ -1,7 +1,5 @@
 """Tables of labelled rows that are not windows: NSL-KDD, or any CSV or Parquet with a label."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +17,7 @@ from .inventory import is_inventory
 from .logs import is_log
 from .nsl_kdd import is_nsl_kdd, read_nsl_kdd
 from .sheets import Sheet, heading_key, require_text
-from .tables import is_table
+from .tables import IDENTITY_COLUMNS, is_parquet, is_table
 
 LABEL = "label"
 MAX_COLUMNS = 500
@@ -28,8 +26,9 @@ MAX_CATEGORIES = 100
 
 _BENIGN_NAMES = ("benign", "normal", "0", "false", "no")
 _LABELS = r"(?i)label(\d|_full)?$"
+_TEST_FILE = re.compile(r"(?i)^(?!.*train).*(?<!la)test(?!bed)")  # not `latest`, not `testbed`
 _LEAKS = (
-    *("device_name", "device_mac", "device_ip", "timestamp", "timestamp_start", "timestamp_end"),
+    *IDENTITY_COLUMNS,
     *LIST_COLUMNS,
     *(feature.name for feature in CYBER if not feature.for_models),
 )
@@ -53,7 +52,7 @@ def read_records(paths: Sequence[Path], label: str | None = None) -> Records | N
     if nsl_kdd := all(map(is_nsl_kdd, sources)):
         _drop_excerpts(tables, column, notes)
     # Only a name can tell which file its authors meant for testing.
-    tested = [name for name in tables if "test" in Path(name).name.lower()] or list(tables)[-1:]
+    tested = [name for name in tables if _TEST_FILE.search(Path(name).name)] or list(tables)[-1:]
     official_test = np.repeat([name in tested for name in tables], list(map(len, tables.values())))
     table = pl.concat([own[shape.columns] for own in tables.values()], how="vertical_relaxed")
     labels, classes = _classes(table[column], first)
@@ -105,7 +104,7 @@ def _is_sheet(source: Source) -> bool:
 
 
 def _has_column(source: Source, label: str) -> bool:
-    if source.head.startswith(b"PAR1"):
+    if is_parquet(source):
         return heading_key(label) in map(heading_key, _parquet(source, rows=0).columns)
     return not is_capture(source.head) and Sheet.find(source, {label: label}, bool) is not None
 
@@ -116,7 +115,7 @@ def _read(source: Source, label: str) -> pl.DataFrame:
         raise InputError(
             f"{source.name} has no column headed {label!r}; name its label column with --label"
         )
-    table = _parquet(source) if source.head.startswith(b"PAR1") else _sheet(source, label)
+    table = _parquet(source) if is_parquet(source) else _sheet(source, label)
     heading = next(name for name in table.columns if heading_key(name) == heading_key(label))
     table = table.rename({heading: label})
     labels = table[label].cast(pl.String).str.replace(r"\.0+$", "")
@@ -145,15 +144,9 @@ def _parquet(source: Source, rows: int | None = None) -> pl.DataFrame:
 def _sheet(source: Source, label: str) -> pl.DataFrame:
     located = Sheet.find(source, {label: label}, bool)
     assert located
-    text = io.StringIO(source.head.decode("utf-8-sig", errors="replace"), newline=None)
-    lines = (
-        next(csv.reader([line], delimiter=located.delimiter, skipinitialspace=True), [])
-        for line in text
-    )
-    headings = next(row for row in lines if heading_key(label) in map(heading_key, row))
-    _require_narrow(source.name, len(headings))
+    _require_narrow(source.name, len(located.headings))
     # A column with no heading is a row number, which can give the label away.
-    names = {cell.strip(): cell.strip() for cell in headings if heading_key(cell)}
+    names = {heading: heading for heading in located.headings if heading_key(heading)}
     sheet = Sheet.find(source, names, lambda found: len(found) == len(set(map(heading_key, names))))
     assert sheet
     columns: dict[str, list[str]] = {name: [] for name in sheet.columns}

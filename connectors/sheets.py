@@ -55,9 +55,15 @@ class Sheet:
     """A CSV file's rows, with each wanted column under one name whatever its heading."""
 
     def __init__(
-        self, source: Source, delimiter: str, title_lines: int, names: Sequence[str | None]
+        self,
+        source: Source,
+        delimiter: str,
+        title_lines: int,
+        headings: Sequence[str],
+        names: Sequence[str | None],
     ) -> None:
         self.source, self.delimiter = source, delimiter
+        self.headings = [heading.strip() for heading in headings]  # all of them, as written
         self._title_lines, self._names = title_lines, names
         self.columns = {name: place for place, name in enumerate(names) if name}
         self.line = 0  # of the latest row
@@ -86,7 +92,7 @@ class Sheet:
                         f"{twice[0].strip()!r}; remove one"
                     )
                 found = [ranked[key] if key in chosen.values() else None for key in keys]
-                return Sheet(source, delimiter, number, found)
+                return Sheet(source, delimiter, number, cells, found)
         return None
 
     def rows(self) -> Iterator[dict[str, str]]:

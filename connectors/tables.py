@@ -22,10 +22,11 @@ from .table_lists import members_of, pack_lists
 from .times import AmbiguousError, parse_time
 
 _FEATURES = tuple(feature.name for feature in (*CYBER, *PHYSICAL))
-_DESCRIPTIONS = (
-    *("device_name", "device_mac", "device_ip", "timestamp", "timestamp_start", "timestamp_end"),
-    *("label_full", "label1", "label2", "label3", "label4"),
+IDENTITY_COLUMNS = (
+    *("device_name", "device_mac", "device_ip"),
+    *("timestamp", "timestamp_start", "timestamp_end"),
 )
+_DESCRIPTIONS = (*IDENTITY_COLUMNS, "label_full", "label1", "label2", "label3", "label4")
 _COLUMNS = {name: name for name in (*_DESCRIPTIONS, *_FEATURES, *LIST_COLUMNS)}
 _SLACK_NS = SECOND_NS // 10
 
@@ -60,7 +61,7 @@ class TableRow(Struct, array_like=True, order=True, gc=False):
 
 
 def is_table(source: Source) -> bool:
-    return _is_parquet(source) or Sheet.find(source, _COLUMNS, _has_features) is not None
+    return is_parquet(source) or Sheet.find(source, _COLUMNS, _has_features) is not None
 
 
 def length_in_name(name: str) -> float | None:
@@ -94,7 +95,7 @@ def read_table(
 
     Without `listing`, of all the lists only the first few source addresses are kept.
     """
-    sheet = None if _is_parquet(source) else Sheet.find(source, _COLUMNS, _has_features)
+    sheet = None if is_parquet(source) else Sheet.find(source, _COLUMNS, _has_features)
     if sheet is None:
         for number, cells in enumerate(_parquet_rows(source), 1):
             try:
@@ -116,7 +117,7 @@ def read_table(
             raise sheet.error(error) from error
 
 
-def _is_parquet(source: Source) -> bool:
+def is_parquet(source: Source) -> bool:
     return source.head.startswith(b"PAR1")
 
 

@@ -109,3 +109,14 @@ def test_a_feature_table_read_as_records_loses_what_would_give_its_label_away(pu
     assert len(records.names) == 62
     assert not any(records.categories)
     assert not any(name.startswith(("label", "device", "time")) for name in records.names)
+
+
+@pytest.mark.parametrize(
+    ("tested", "trained"),
+    [("KDDTest+", "x"), ("a_test", "latest"), ("a_test", "testbed"), ("a_test", "test_rig_train")],
+)
+def test_only_a_name_that_means_testing_sets_a_file_aside(tmp_path, tested, trained):
+    paths = [tmp_path / f"{name}.csv" for name in (tested, trained)]
+    for path in paths:
+        path.write_text(TABLE)
+    assert read_records(paths).official_test.tolist() == [True] * 3 + [False] * 3
