@@ -15,10 +15,12 @@ from tempfile import TemporaryDirectory
 from threading import Event
 from typing import Any, TypeVar, cast
 
+import aiokafka.client
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
+from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -34,6 +36,9 @@ log.setLevel(logging.WARNING)  # our subclasses would log Faust's every start an
 _RECORDS_PER_POLL = 8000
 _NOWHERE = TopicPartition("", 0)  # to aiokafka, asking for no partitions means all of them
 _DENIALS = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
+
+# aiokafka has no option for this. A stock broker would create a misspelt Filebeat topic, empty.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)  # pyright: ignore
 
 
 def run_agents(

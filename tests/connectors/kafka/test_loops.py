@@ -3,12 +3,18 @@
 from threading import Event
 
 import pytest
+from confluent_kafka.admin import AdminClient, NewTopic
 
+from cpsnet.connectors.kafka.clients import connect
 from cpsnet.connectors.kafka.consumer import GroupConsumer
+from cpsnet.connectors.kafka.embedded import embedded_broker
 from cpsnet.connectors.kafka.faust_app import run_agents
 from cpsnet.connectors.kafka.producer import Producer
 from cpsnet.connectors.kafka.reader import Reader
 from cpsnet.connectors.kafka.stage import Place
+from cpsnet.connectors.kafka.topics import Topics
+from cpsnet.schema.server_settings import KafkaSettings
+from cpsnet.schema.settings import Settings
 
 pytestmark = pytest.mark.servers
 
@@ -78,3 +84,34 @@ def test_an_exception_ends_the_loop_and_commits_nothing(kafka_settings, prefix, 
     with pytest.raises(ZeroDivisionError):
         loop(kafka_settings.kafka, prefix, Fickle(place, fails=True))
     assert Reader(kafka_settings.kafka, prefix).committed(place) is None
+
+
+@pytest.mark.parametrize("loop", [faust, confluent])
+def test_a_misspelt_topic_is_not_created_by_a_broker_that_would(loop):
+    topics = Topics(Settings())
+    stage = Fickle(Place(topics.dead_letters, 0), fails=False)
+    stage.topics += ("fliebeat",)
+    stage.assign = lambda places: stage.stopping.set()
+    with embedded_broker(topics) as address:
+        kafka = KafkaSettings(bootstrap_servers=address)
+        loop(kafka, "group", stage)
+        assert Reader(kafka, "group").places(["fliebeat"]) == []
+
+
+def test_a_topic_that_filebeat_makes_later_is_taken_up(kafka_settings, prefix):
+    kafka = kafka_settings.kafka.model_copy(update={"session_timeout_s": 6})
+    admin, (later,) = connect(AdminClient, kafka, {}), kafka_settings.filebeat.topics
+    stage = Fickle(Place(Topics(kafka_settings).dead_letters, 0), fails=False)
+    stage.topics += (later,)
+    assigned = []
+
+    def assign(places):
+        assigned.append(Place(later, 0) in places)
+        if assigned == [False]:
+            admin.create_topics([NewTopic(later, 1)])[later].result()
+        elif assigned[-1]:
+            stage.stopping.set()
+
+    stage.assign = assign
+    faust(kafka, prefix, stage)
+    assert (assigned[0], assigned[-1]) == (False, True)
