@@ -1,5 +1,7 @@
 """Progress bars and notes. They go to standard error, and text from inputs is never markup."""
 
+import sys
+
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
@@ -22,4 +24,4 @@ def log_to_console() -> None:
     """For the commands that run a model, whose back ends log; structlog's default is stdout."""
     import structlog
 
-    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(console.file))
+    structlog.configure(logger_factory=lambda *_: structlog.PrintLogger(sys.stderr))
