@@ -47,7 +47,7 @@ class Settings(BaseSettings):
         use_attribute_docstrings=True,
     )
 
-    sites: tuple[Site, ...] = Field(default=(Site(),), min_length=1)
+    sites: tuple[Site, ...] = (Site(),)
     """A site's place in this list decides its partition, so only append."""
     model: Path | None = None
     """A model bundle to score with, instead of the shipped one."""
@@ -61,7 +61,9 @@ class Settings(BaseSettings):
 
     @field_validator("sites")
     @classmethod
-    def _names_differ(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
+    def _are_some_with_distinct_names(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:
+        if not sites:
+            raise ValueError("list at least one site")
         if len({site.name for site in sites}) < len(sites):
             raise ValueError("two sites have the same name")
         return sites
@@ -94,8 +96,13 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise InputError(f"a CPSNET_* variable must hold JSON: {error}") from error
     except ValidationError as error:
         # Pydantic's own text quotes the value, which may be a secret.
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
+        faults = (f"{'.'.join(map(str, e['loc']))}: {_clause(e['msg'])}" for e in error.errors())
         raise InputError(f"bad setting {'; '.join(faults)}") from None
+
+
+def _clause(message: str) -> str:
+    """Only the first letter changes case, since the rest may list the values to choose from."""
+    return (message[:1].lower() + message[1:]).removeprefix("value error, ")
 
 
 def _refuse_near_misses() -> None:

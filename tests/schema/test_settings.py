@@ -69,3 +69,17 @@ def test_a_url_is_a_server_s_address_and_no_more(server, url):
     with pytest.raises(InputError, match=f"{server}.url") as caught:
         load_settings(**{server: {"url": url}})
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("values", "ending"),
+    [
+        ({"kafka": {"sasl_mechanism": "plain"}}, "'PLAIN', 'SCRAM-SHA-256' or 'SCRAM-SHA-512'"),
+        ({"sites": [{"readings_from": "tap"}]}, "input should be 'filebeat' or 'packets'"),
+        ({"sites": []}, "sites: list at least one site"),
+    ],
+)
+def test_an_error_gives_the_choices_as_they_are_spelt_and_no_other_fault(values, ending):
+    with pytest.raises(InputError) as caught:
+        load_settings(**values)
+    assert str(caught.value).endswith(ending)
