@@ -83,10 +83,11 @@ def test_new_sites_lose_no_readings_before_the_join_restarts(deployment, simulat
     assert not old.metric("cpsnet_set_aside_total", reason="unknown site")
     old.stop()
 
-    for command in COMMANDS:
-        deployment.start(command)
+    new, _ = (deployment.start(command) for command in COMMANDS)
     for feed in feeds:
         feed.advance(8)
+    Feed(plant, deployment, "misspelt").send_events(1)
+    deployment.wait_until(lambda: new.metric("cpsnet_set_aside_total", reason="unknown site"))
     for name in names:
         deployment.assert_stores(plant.expected(8), site=name)
     assert not deployment.dead_letters()
