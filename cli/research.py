@@ -1,5 +1,6 @@
-"""What `select` and `compare` share: their libraries, and their inputs as a task."""
+"""What the research commands share: their libraries, and their inputs as a task."""
 
+import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,13 @@ if TYPE_CHECKING:
     from ..models.examples import Examples
     from ..schema.records import Records
 
-_LIBRARIES = ("sklearn", "matplotlib", "xgboost", "pymoo", "psutil")
+_PACKAGES = {  # of the `research` extra, by module
+    "sklearn": "scikit-learn",
+    "matplotlib": "matplotlib",
+    "xgboost": "xgboost" if sys.platform == "darwin" else "xgboost-cpu",
+    "pymoo": "pymoo",
+    "psutil": "psutil",
+}
 _SILENCE_S = 30
 
 Label = Annotated[
@@ -33,10 +40,11 @@ SplitName = Annotated[
 ]
 
 
-def require_research(command: str) -> None:
-    if missing := [name for name in _LIBRARIES if not find_spec(name)]:
+def require_research(command: str, *modules: str) -> None:
+    """Names the packages and not the extra, since whoever installed a wheel has no checkout."""
+    if missing := [_PACKAGES[name] for name in modules or _PACKAGES if not find_spec(name)]:
         raise CpsnetError(
-            f"{command} needs {', '.join(missing)}; in the checkout, run pip install '.[research]'"
+            f"{command} needs cpsnet's research extra; run pip install {' '.join(missing)}"
         )
 
 

@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +5,7 @@ from typer import Option
 
 from ..console import console, log_to_console, progress_bar
 from ..options import Devices, Inputs, Model, Timezone
+from ..research import require_research
 
 
 def evaluate(
@@ -30,13 +30,7 @@ def evaluate(
     timezone: Timezone = None,
 ) -> None:
     """Judge a model on labelled recordings or tables, beside a random forest."""
-    from ...schema.errors import CpsnetError
-
-    if not (find_spec("sklearn") and find_spec("matplotlib")):
-        raise CpsnetError(
-            "evaluate needs scikit-learn and matplotlib; in the checkout, run "
-            "pip install '.[research]'"
-        )
+    require_research("evaluate", "sklearn", "matplotlib")
 
     import numpy as np
     from msgspec import structs

@@ -61,7 +61,7 @@ def test_missing_labels_and_libraries_are_explained(command, corpus, tmp_path, m
     pl.read_csv(table, infer_schema=False).drop("^label.*$").write_csv(table)
     with pytest.raises(InputError, match=r"table\.csv has no labels"):
         cpsnet(command, table, "--out", tmp_path / "out")
-    monkeypatch.setattr(research, "find_spec", lambda name: name != "pymoo")
-    with pytest.raises(CpsnetError, match=r"needs pymoo; .*pip install .*research"):
+    monkeypatch.setattr(research, "find_spec", lambda name: name not in ("sklearn", "pymoo"))
+    with pytest.raises(CpsnetError, match=r"run pip install scikit-learn pymoo$"):
         cpsnet(command, table, "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
