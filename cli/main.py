@@ -4,6 +4,7 @@ import gc
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -17,7 +18,7 @@ def build_app() -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
     )
-    app.callback()(lambda: None)
+    app.callback(invoke_without_command=True)(_root)
     for found in pkgutil.iter_modules(commands.__path__):
         module = import_module(f"{commands.__name__}.{found.name}")
         if hasattr(module, "app"):
@@ -25,6 +26,16 @@ def build_app() -> typer.Typer:
         else:
             app.command(found.name)(getattr(module, found.name))
     return app
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the release and exit.")] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print("cpsnet", metadata.version("cpsnet"))
+        raise typer.Exit
 
 
 def cpsnet() -> None:

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from .console import console
 
 if TYPE_CHECKING:
     from ..connectors.results import ResultsFolder
@@ -15,6 +14,8 @@ _STYLES = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold re
 
 
 def print_summary(results: "ResultsFolder") -> None:
+    """On standard output, so that it can be piped or kept without the notes and progress."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     summary, incidents = results.summary, results.incidents
     gravest = sorted(incidents, key=lambda each: -(each.event.severity or 0))[:_MOST_LISTED]
     table = Table(box=None, pad_edge=False)

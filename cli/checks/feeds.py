@@ -112,7 +112,8 @@ def _window_findings(site: str, window: Window, silence_s: float) -> Iterator[Fi
         text = f"the newest is {span(age_s)} old; read the join's log, and check the feeds' clocks"
         yield Finding("fail", f"{site}: windows", text)
     else:
-        text = f"the newest is {span(age_s)} old, with {len(window.devices):,} devices"
+        count = len(window.devices)
+        text = f"the newest is {span(age_s)} old, with {count:,} device{'s' * (count != 1)}"
         yield Finding("ok", f"{site}: windows", text)
     if orphans := [device.name for device in window.devices if device.origin == "topic"]:
         text = (

@@ -25,8 +25,8 @@ def simulate(
 ) -> None:
     """Write a simulated, labelled recording in DataSense's raw layout. Nothing is sent.
 
-    By default it is 15 minutes of one lab, with an attack of every family. Any option but
-    --out and --seed makes randomly drawn plants instead, one to a folder.
+    By default it is 15 minutes of one lab, with an attack of every family.
+    Any option but --out and --seed draws random plants, one to a folder.
     """
     from ...replay import testbed
     from ...schema.classes import ATTACKS

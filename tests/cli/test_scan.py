@@ -20,7 +20,7 @@ def test_the_simulated_recordings_attacks_are_named_and_summed_up(tmp_path):
     assert (summary["packets"], summary["readings"]) == (made.packets, made.readings)
     lines = (tmp_path / "out/incidents.jsonl").read_bytes().splitlines()
     assert {json.loads(line)["cpsnet"]["family"] for line in lines} == set(ATTACKS)
-    assert f"{summary['incidents']} incidents among {summary['devices']} devices" in result.stderr
+    assert f"{summary['incidents']} incidents among {summary['devices']} devices" in result.stdout
 
 
 def test_a_wrong_path_leaves_earlier_results_alone(tmp_path):
