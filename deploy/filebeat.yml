@@ -4,9 +4,8 @@ filebeat.inputs:
     hosts: ["${MQTT_BROKER:tcp://localhost:1883}"]
     topics: ["#"]
     qos: 1
-    # Two clients with one id displace each other at the broker. Filebeat allows 23 characters,
-    # so shorten this for a site whose name has more than 16.
-    client_id: "cpsnet-${CPSNET_SITE:default}"
+    # At most 23 characters. Two clients with one id displace each other at the broker.
+    client_id: "${MQTT_CLIENT_ID:cpsnet-filebeat}"
     # username: "${MQTT_USERNAME}"
     # password: "${MQTT_PASSWORD}"
     fields:
