@@ -22,15 +22,13 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_readmes_commands_are_ones_that_the_program_takes():
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", README.read_text("utf-8"), re.DOTALL))
-    lines = [shlex.split(line.replace(" &", ""), comments=True) for line in blocks.splitlines()]
-    commands = [
-        words[words[0] == "cpsnet" :] for words in lines if words[0] in ("cpsnet", "replay")
-    ]
-    assert len(commands) > 5
-    for words in commands:
-        command = get_command(build_app())
+def test_the_manuals_commands_are_ones_that_the_program_takes():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", "")
+    lines = re.findall(r"^ *(?:cpsnet|(?=replay)) ?([a-z]+ (?:[^\n&\[]* )?--[^\n&\[]*)", text, re.M)
+    assert len(lines) > 20
+    program = get_command(build_app())
+    for line in lines:
+        command, words = program, shlex.split(line, comments=True)
         while words and words[0] in getattr(command, "commands", ()):
             command = command.commands[words.pop(0)]
         assert not hasattr(command, "commands"), words
