@@ -5,6 +5,7 @@ They need nothing learned but who is new, so they work from a site's fourth wind
 """
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -34,14 +35,15 @@ def _straying(of: Columns) -> np.ndarray:
     said = of("lead-opens_count") + of("lead-requests_count") + of("lead-replies_count")
     others = of("young-arp_count") + of("young-icmp_count") + of("young-udp_count")
     segments = of("young-served-packets_count") - others
-    return 0.5 * (_leads(of) & (said == 0) & (segments >= 2) & (of("resets_src_count") > 0))
+    known = _leads(of) & ~np.isin(of("lead-port-class"), (PortClass.NONE, PortClass.OTHER))
+    return 0.5 * (known & (said == 0) & (segments >= 2) & (of("resets_src_count") > 0))
 
 
 def _guessing(of: Columns) -> np.ndarray:
     """A person who logs in opens one connection. A program that guesses keeps opening them."""
     opens = of("lead-opens_count")
-    logs_in = _leads(of, PortClass.SHELL) & (of("lead-requests_count") >= 2 * opens)
-    return np.where(logs_in, opens / 3, 0)
+    logs_in = (of("lead-port-class") == PortClass.SHELL) & (of("lead-requests_count") >= 2 * opens)
+    return np.where(_leads(of) & logs_in, opens / 3, 0)
 
 
 def _fuzzing(of: Columns) -> np.ndarray:
@@ -51,19 +53,20 @@ def _fuzzing(of: Columns) -> np.ndarray:
     varied = of("lead-request-length_std_deviation") > 0
     answered = requests * (answers >= 0.4 * requests)  # an upload's many segments are not
     share = np.maximum(answered / 90, 0.25)
-    return np.where(_leads(of, PortClass.WEB) & (requests >= 8) & brief & varied, share, 0)
+    web = _leads(of) & (of("lead-port-class") == PortClass.WEB)
+    return np.where(web & (requests >= 8) & brief & varied, share, 0)
 
 
-def _leads(of: Columns, kind: PortClass | None = None) -> np.ndarray:
-    """Whether the lead conversation is a young one, on such a port or on any."""
-    port = of("lead-port-class")
-    return (of("lead-missed") >= _MISSED_WINDOWS) & (port == kind if kind else port > 0)
+def _leads(of: Columns) -> np.ndarray:
+    """Whether the lead conversation is a young one."""
+    return of("lead-missed") >= _MISSED_WINDOWS
 
 
 class Sign(NamedTuple):
     share: Callable[[Columns], np.ndarray]
     shown_by: str  # a column's stem
     meaning: str
+    latest_start: float = inf  # the lead conversation's age
 
     @property
     def feature(self) -> Feature:
@@ -75,10 +78,12 @@ class Sign(NamedTuple):
 
 SIGNS = (
     Sign(_probing, "young-served_count", "ports tried by a new client"),
-    Sign(_straying, "lead-packets_count", "stray TCP segments and resets with a new client"),
+    # Later, they may be the end of a real connection.
+    Sign(_straying, "lead-packets_count", "stray TCP segments and resets with a new client", 0),
     Sign(_guessing, "lead-opens_count", "logins begun by a new client"),
     Sign(_fuzzing, "lead-requests_count", "differing web requests from a new client"),
 )
+_LATEST_STARTS = np.array([sign.latest_start for sign in SIGNS])
 
 
 class ConductBaseline(Struct, eq=False):
@@ -94,7 +99,8 @@ class ConductBaseline(Struct, eq=False):
         if len(rows := np.flatnonzero(visited | totals.any(1))):
             own = cyber[rows]
             shares = np.stack([sign.share(lambda stem: own[:, _place(stem)]) for sign in SIGNS], 1)
-            going = (shares > 0) & (visited[rows, None] | (totals[rows] > 0))
+            may_start = visited[rows, None] & (own[:, _place("lead-age"), None] <= _LATEST_STARTS)
+            going = (shares > 0) & (may_start | (totals[rows] > 0))
             totals[rows] = np.where(going, np.minimum(totals[rows] + shares, 1), 0)
             self.totals[slots] = totals
         return totals >= 1

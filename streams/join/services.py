@@ -54,12 +54,14 @@ def goes_to_server(packet: Any) -> bool:
     if packet.tcp_flags & SYN:
         return packet.tcp_flags & ACK == 0
     lower, higher = min(packet.src_port, packet.dst_port), max(packet.src_port, packet.dst_port)
-    server = lower
-    if _BY_PORT[higher] != _DATA and _BY_PORT[lower] == _DATA:
+    drawn = _OLD_EPHEMERAL_PORTS[0] <= lower <= _OLD_EPHEMERAL_PORTS[1]
+    if _BY_PORT[higher] != _DATA:
         # A client can draw a known port, such as EtherNet/IP's 44818, by chance.
-        ephemeral = _OLD_EPHEMERAL_PORTS[0] <= lower <= _OLD_EPHEMERAL_PORTS[1]
-        if ephemeral or higher < _FIRST_EPHEMERAL_PORT or lower >= _FIRST_EPHEMERAL_PORT:
-            server = higher
+        serves = drawn or higher < _FIRST_EPHEMERAL_PORT or lower >= _FIRST_EPHEMERAL_PORT
+    else:
+        never_drawn = _OLD_EPHEMERAL_PORTS[1] < higher < _FIRST_EPHEMERAL_PORT
+        serves = drawn and never_drawn and packet.traits & HAS_TCP != 0
+    server = higher if serves and _BY_PORT[lower] == _DATA else lower
     return packet.dst_port == server
 
 

@@ -142,3 +142,10 @@ def test_a_conversation_is_young_if_its_rhythm_says_that_it_began(seconds, young
     background = frames(np.arange(0, seconds[-1], 5), HMI, PLC)
     *_, last = run(in_order(background, frames(seconds, host(9), PLC, dst_port=22)))[0]
     assert feature(last, PLC[0], "young-served_count") == young
+
+
+def test_a_refusal_belongs_to_its_attempt_though_the_client_has_the_lower_port():
+    attempt = frames(1, HMI, PLC, tcp_flags=p.SYN, src_port=3560, dst_port=13969)
+    refusal = frames(2, PLC, HMI, tcp_flags=p.RST | p.ACK, src_port=13969, dst_port=3560)
+    (window,), _ = run(in_order(attempt, refusal))
+    assert window.conversations[["port", "packets"]].tolist() == [(13969, 2)] * 2

@@ -66,6 +66,11 @@ def test_a_quiet_attack_by_a_new_client_is_one_incident_even_in_the_first_minute
 ORDINARY = {
     "a login": [knocks(300, 22), requests(every(0.5, 301), 22, 64)],
     "a port check": [knocks(every(5, 300), 80)],
+    "a slow goodbye": [
+        requests(every(1, 300, 3), 80, 200),
+        knocks([315, 325], 80, flags=p.FIN | p.ACK),
+        resets(np.array([315.1, 325.1]), 80),
+    ],
     "a poller": [knocks(every(1, 300), 80), requests(every(1, 300) + 0.1, 80, 200)],
     "a browser": [
         knocks(every(1, 300), 80),
