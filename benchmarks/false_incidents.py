@@ -9,7 +9,7 @@ from cpsnet.models.bundle import load_bundle
 
 from .plants import watch
 
-CORPORA = (("4 to 60 minutes", 3, 450, None), ("4 hours", 4, 25, 240))
+CORPORA = (("4 to 60 minutes", 3, 450, None), ("4 hours", 4, 20, 240))
 
 
 def main() -> None:

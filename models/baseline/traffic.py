@@ -80,6 +80,7 @@ _LEAD_CLASS, _LEAD_OPENS, _REPLIES, _REPLY_LENGTH = (
     for name in ("port-class", "opens_count", "replies_count", "reply-length_avg")
 )
 _REQUEST_SPREAD = CYBER_INDEX["network_lead-request-length_std_deviation"]
+_ICMP = WATCH_INDEX["network_icmp_count"]
 _MESSAGES = WATCH_INDEX["log_messages_count"]
 _OPENS, _ASKING = (
     WATCH_INDEX[f"network_{stem}_count"] for stem in ("opens_dst", "arp-requests_src")
@@ -91,7 +92,7 @@ _ORDINARY_HALF_LIFE = 1.5  # learned windows
 _CEILING_DECAY = np.float32(0.5 ** (1 / (14 * 8_640)))  # halves in two weeks
 _MEAN_SPAN = 360
 _RETRIES, _RETRIES_PER_CLIENT = 150, 20  # in one window
-_POLLS, _SWEEP_REQUESTS = 20, 100  # in one window
+_POLLS, _SWEEP_REQUESTS, _PINGS = 20, 100, 1_000  # in one window
 _SMALL_BYTES = 200
 _PAGE_BYTES = 8_000  # for each connection: a browser fetches this much, and a fuzzer seldom does
 
@@ -107,6 +108,10 @@ class TrafficReading(NamedTuple):
     def sweeping(self) -> np.ndarray:
         """The devices that have begun to ask for one address after another."""
         return (self.moved[:, _ASKING] >= 1) & (self.seen[:, _ASKING] >= _SWEEP_REQUESTS)
+
+    def is_pinging(self, row: int) -> bool:
+        seen = self.seen[row]
+        return bool(seen[_ICMP] < _PINGS and seen[RECEIVED] - seen[SENT] < 0.2 * seen[_ICMP])
 
 
 def _table(*shape: int, dtype: type = np.float32) -> np.ndarray:

@@ -191,7 +191,8 @@ class Judge(Struct, eq=False):
             usual, _, _ = self.traffic.usual(slots[row], PACKETS)
             too_far = moved[row] >= (_UNHEARD_OF if usual is None else _BLATANT)
             blatant = changes.learning[row] and too_far
-            signs = Signs(float(moved[row]), float(alarming[row]), intruded[row], blatant)
+            strengths = float(moved[row]), float(alarming[row])
+            signs = Signs(*strengths, intruded[row], blatant, reading.is_pinging(row))
             if suspected[row]:
                 finding = attack_finding(probabilities[row], tuple(classes), signs)
             else:

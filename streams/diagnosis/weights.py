@@ -20,6 +20,7 @@ class Signs(NamedTuple):
     alarming: float
     intruded: bool  # by a new client of a control protocol
     blatant: bool  # the baseline is too young to alarm, yet it moved too far to be ordinary
+    pinging: bool  # its ICMP is modest, and as much goes out as comes in
 
     @property
     def weight(self) -> float:
@@ -37,14 +38,13 @@ def attack_finding(probabilities: np.ndarray, classes: tuple[str, ...], signs: S
     totals = np.bincount(members, probabilities)
     family = 1 + int(totals[1:].argmax())
     label = classes[int(np.where(members == family, probabilities, -1).argmax())]
+    belief = _weight_of_belief(1 - float(totals[0]), signs.moved)
+    if signs.pinging and label.endswith("icmp-frag-flood"):
+        belief = 0  # fragments do not show who asked, so a monitor's large pings look the same
     return Finding(
         "attack",
         families[family],
-        max(
-            signs.weight,
-            0.5 * bool(signs.blatant),
-            _weight_of_belief(1 - float(totals[0]), signs.moved),
-        ),
+        max(signs.weight, 0.5 * bool(signs.blatant), belief),
         label=label if label in CLASSES else None,
         confidence=min(float(totals[family]), 1.0),
     )

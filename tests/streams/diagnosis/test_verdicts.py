@@ -64,6 +64,15 @@ def test_a_doubtful_model_is_enough_for_a_flood_before_the_baseline_can_alarm():
     assert outcome(traffic(6, packets_dst=lambda n: 100_000), model).causes == ["unknown"]
 
 
+@pytest.mark.parametrize(("sent", "causes"), [(45, []), (0, ["ddos"])])
+def test_a_few_large_pings_that_are_all_answered_are_no_flood(sent, causes):
+    def burst(count):
+        return lambda n: count * (n >= 30)
+
+    pings = traffic(40, icmp=burst(45 + sent), packets_dst=burst(45), packets_src=burst(sent))
+    assert outcome(pings, FixedModel("ddos_icmp-frag-flood")).causes == causes
+
+
 def test_an_attack_is_never_learned_however_long_it_lasts():
     result = outcome(traffic(500, packets_dst=lambda n: 9_000 if n >= 30 else 10))
     assert result.facts("plc")[30:] == ["attack"] * 470
