@@ -38,6 +38,14 @@ def test_benign_data_raises_no_incident(public_data, name):
     assert [each["message"] for each in incidents_of(public_data / name)] == []
 
 
+def test_the_half_hour_that_the_simulator_was_not_fitted_to_raises_none_alone(public_data):
+    hour = open_recording([public_data / "datasense/benign_samples_10sec.csv.tar.xz"])
+    outputs = list(joined(hour))
+    diagnoser = Diagnoser("site", "test", predictor(), DetectionSettings())
+    result = Outcome(scan_documents(outputs[len(outputs) // 2 :], diagnoser))
+    assert (len(result.diagnoses) > 6_000, result.incidents) == (True, [])
+
+
 def test_the_forged_command_is_the_only_incident_of_its_recording(public_data):
     (incident,) = incidents_of(public_data / "recordings/lemay-forged-command.pcap.xz")
     assert incident["source"]["ip"] == "192.168.1.101"
