@@ -1,15 +1,14 @@
 """The per-packet loop.
 
-Packets between the same devices with the same flags form a group, even in a flood from forged
-addresses. A packet only updates its group; the dearer work of crediting devices is done once
-for the whole group.
+Packets of one kind, between the same devices with the same flags, form a group, even in a flood
+from forged addresses. A packet only updates its group; the dearer work of crediting devices is
+done once for the whole group.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...schema.addresses import GROUP_MAC_BIT
 from ...schema.packets import ARP_REQUEST, HAS_IP, HAS_TCP, HAS_UDP, IS_ARP, PACKET
 from ...schema.windows import NO_DEVICE
 from .distinct import (
@@ -22,18 +21,18 @@ from .distinct import (
     SETS,
     Sets,
     add,
+    foresee,
+    is_news,
     needs_room,
-    place_of,
+    place_of_conversation,
 )
-from .kernels import Records, inlined, is_host_address, is_private, kernel, mix, unsigned, wide
-from .services import PORT_CLASSES, goes_to_server, protocol_code
-from .survey import Lookup, device_of_ip, device_of_mac, has_macs, was_routed
+from .kernels import AHEAD, Records, inlined, kernel, lowest_bit, mix, prefetch, unsigned, wide
+from .kinds import SERVING, devices_of
+from .survey import has_macs, was_routed
 from .totals import GROUP, SQUARES, SUM, add_group, begin_measuring, is_opening, measure
 
-SERVING = 1 << 24
-"""A service is `SERVING | ip_protocol << 16 | server_port`; the bit is for the server's side."""
-
 _MOST_GROUPS = 1 << 16
+_ALL_VALUES = 63
 _SLOTS = 2 * _MOST_GROUPS
 _MEMBERS_PER_PACKET = 32
 
@@ -60,37 +59,22 @@ def is_full(cache: Groups) -> bool:
 
 
 @inlined
-def _station(lookup: Lookup, mac: int) -> int:
-    if mac == 0 or mac & GROUP_MAC_BIT:
-        return NO_DEVICE
-    device = device_of_mac(lookup, mac)
-    return lookup.overflow if device == NO_DEVICE else device
-
-
-@inlined
-def _host(lookup: Lookup, owner: int, station: int, linked: bool) -> int:
+def _host(by_ip: np.ndarray, owner: int, station: int, linked: bool) -> int:
     """The device that a packet counts for by its IP address, beside the one by its MAC address."""
-    if owner in (NO_DEVICE, wide(station)) or (linked and not lookup.by_ip[owner]):
+    if owner in (NO_DEVICE, wide(station)) or (linked and not by_ip[owner]):
         return NO_DEVICE
     return owner
 
 
 @inlined
-def _is_public(high: int, low: int) -> bool:
-    return is_host_address(high, low) & (not is_private(high, low))
-
-
-@inlined
-def _pack(word: int, value: Any, bits: int) -> int:
-    return word << bits | wide(value) & ((1 << bits) - 1)
-
-
-@inlined
-def _begin_group(group: Any, packet: Any, lookup: Lookup, who: tuple[int, int, int, int]) -> None:
-    sender, source, receiver, destination = who
+def _begin_group(group: Any, kind: Any, packet: Any, by_ip: np.ndarray) -> None:
+    group.who, group.what, group.service = kind.who, kind.what, kind.service
+    group.protocol, group.port_class, group.external = kind.protocol, kind.port_class, kind.external
+    group.self_addressed, group.broadcast = kind.self_addressed, kind.broadcast
+    sender, source, receiver, destination = devices_of(kind)
     linked, ends = has_macs(packet), group.ends
-    ends[0], ends[1] = sender, _host(lookup, source, sender, linked)
-    ends[2], ends[3] = receiver, _host(lookup, destination, receiver, linked)
+    ends[0], ends[1] = sender, _host(by_ip, source, sender, linked)
+    ends[2], ends[3] = receiver, _host(by_ip, destination, receiver, linked)
     if group.broadcast:
         ends[3] = NO_DEVICE
     group.parties = 0
@@ -123,6 +107,19 @@ def _changes(packet: Any, before: Any) -> int:
 
 
 @inlined
+def _digest(kind: Any, packet: Any) -> int:
+    """Of all that decides which values go into which sets."""
+    digest = wide(packet.traits) << 32 | wide(packet.src_port) << 16 | packet.dst_port
+    for word in (
+        kind.who,
+        *(packet.src_mac, packet.src_ip_high, packet.src_ip_low),
+        *(packet.dst_mac, packet.dst_ip_high, packet.dst_ip_low),
+    ):
+        digest = mix(digest, word)
+    return digest
+
+
+@inlined
 def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
     changes &= (
         3 * (packet.traits & (HAS_IP | IS_ARP) != 0) << IPS
@@ -137,11 +134,16 @@ def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
         (wide(0), wide(packet.src_port)),
         (wide(0), wide(packet.dst_port)),
     )
-    for party in range(group.parties):
+    for party in range(group.parties if changes == _ALL_VALUES else 0):
         first_set = group.ends[unsigned(group.party_ends[party])] * SETS
         for which, (high, low) in enumerate(values):
-            if changes >> which & 1:
-                add(sets, first_set + which, high, low)
+            foresee(sets, (first_set + which, high, low, 0), False)
+    for party in range(group.parties):
+        first_set = group.ends[unsigned(group.party_ends[party])] * SETS
+        left = changes
+        while left:
+            which, left = lowest_bit(left), left & (left - 1)
+            add(sets, first_set + which, *values[which])
 
 
 @inlined
@@ -154,16 +156,22 @@ def _note_exchange(exchange: Any, side: int, group: Any, packet: Any) -> None:
 
 
 @inlined
+def _conversation(group: Any, packet: Any, end: int) -> tuple[int, int, int, int]:
+    """The set of the device at this end, its peer's address, and the service."""
+    which = group.ends[unsigned(end)] * SETS + CONVERSATIONS
+    if end < 2:
+        return which, packet.dst_ip_high, packet.dst_ip_low, group.service ^ SERVING
+    return which, packet.src_ip_high, packet.src_ip_low, group.service
+
+
+@inlined
 def _end_run(sets: Sets, group: Any, packet: Any) -> None:
     """Credits the group's latest packets to the conversation that `packet` is in."""
     ends = group.ends
     for party in range(group.parties if packet.traits & (HAS_IP | IS_ARP) else 0):
         end = group.party_ends[party]
-        if end < 2:
-            high, low, service = packet.dst_ip_high, packet.dst_ip_low, group.service ^ SERVING
-        else:
-            high, low, service = packet.src_ip_high, packet.src_ip_low, group.service
-        place = place_of(sets, ends[end] * SETS + CONVERSATIONS, high, low, service)
+        which, high, low, service = _conversation(group, packet, end)
+        place = place_of_conversation(sets, which, high, low, service)
         if place >= 0:
             far = 2 if end < 2 else 0
             peer = ends[far] if ends[far + 1] == NO_DEVICE else ends[far + 1]
@@ -177,81 +185,86 @@ def _end_run(sets: Sets, group: Any, packet: Any) -> None:
     group.before_run[SUM], group.before_run[SQUARES] = group.payload[SUM], group.payload[SQUARES]
 
 
+@inlined
+def _foresee_ending(cache: Groups, place: int, totals: np.ndarray, sets: Sets) -> None:
+    """Among thousands of devices, what a group is credited to is seldom in the CPU's cache."""
+    prefetch(cache.groups, place + 2 * AHEAD)
+    prefetch(cache.latest, place + 2 * AHEAD)
+    for turns in range(AHEAD // 2, min(AHEAD + 1, cache.used[0] - place), AHEAD // 2):
+        group, packet = cache.groups[place + turns], cache.latest[place + turns]
+        for party in range(group.parties):
+            end = group.party_ends[party]
+            foresee(sets, _conversation(group, packet, end), turns < AHEAD)
+            if turns < AHEAD:
+                prefetch(totals, group.ends[end])
+
+
 @kernel
-def end_groups(cache: Groups, totals: np.ndarray, sets: Sets) -> int:
+def end_groups(cache: Groups, totals: np.ndarray, protocols: np.ndarray, sets: Sets) -> int:
     """Credits every group to its devices. Returns how many packets had none."""
     unclaimed = 0
     for place in range(cache.used[0]):
+        _foresee_ending(cache, place, totals, sets)
         group, packet = cache.groups[place], cache.latest[place]
         _end_run(sets, group, packet)
-        add_group(totals, group, packet)
+        add_group(totals, protocols, group, packet)
         unclaimed += group.packets * (group.parties == 0)
         cache.slots[group.slot] = 0
     cache.used[0] = 0
     return unclaimed
 
 
+@inlined
+def _foresee_packet(cache: Groups, sets: Sets, packets: Records, kinds: Records, at: int) -> None:
+    if at + 2 * AHEAD < len(kinds):
+        prefetch(cache.slots, kinds[unsigned(at + 2 * AHEAD)].hash & (_SLOTS - 1))
+        kind, packet = kinds[unsigned(at + AHEAD)], packets[unsigned(at + AHEAD)]
+        place = cache.slots[kind.hash & (_SLOTS - 1)] - 1
+        if place < 0:
+            place = cache.used[0] + AHEAD
+            prefetch(sets.noted, _digest(kind, packet) & (len(sets.noted) - 1))
+        prefetch(cache.groups, place)
+        prefetch(cache.latest, place)
+
+
 @kernel
 def accumulate(
-    packets: np.ndarray, gaps_ns: np.ndarray, lookup: Lookup, cache: Groups, sets: Sets
+    packets: Records,
+    gaps_ns: np.ndarray,
+    kinds: Records,
+    start: int,
+    by_ip: np.ndarray,
+    cache: Groups,
+    sets: Sets,
 ) -> int:
-    """Returns how many packets it took before the groups had to end, or `sets` needed room."""
+    """Returns how far it got from `start` before the groups had to end, or `sets` needed room."""
     changes = -1
-    for at in range(len(packets)):
+    for at in range(unsigned(start), unsigned(len(packets))):
         used = cache.used[0]
         if changes and (is_full(cache) or needs_room(sets, 4 * used + _MEMBERS_PER_PACKET)):
-            return at
-        packet = packets[at]
-        src_high, src_low = packet.src_ip_high, packet.src_ip_low
-        dst_high, dst_low = packet.dst_ip_high, packet.dst_ip_low
-        linked, addressed = has_macs(packet), packet.traits & (HAS_IP | IS_ARP) != 0
-        sender = _station(lookup, packet.src_mac) if linked or not addressed else NO_DEVICE
-        receiver = _station(lookup, packet.dst_mac) if linked else NO_DEVICE
-        source = device_of_ip(lookup, src_high, src_low)
-        destination = device_of_ip(lookup, dst_high, dst_low)
-        if not linked and addressed and source == NO_DEVICE:
-            source = lookup.overflow
-
-        inbound = goes_to_server(packet)
-        port = wide(packet.dst_port if inbound else packet.src_port)
-        service = SERVING * inbound + (wide(packet.ip_protocol) << 16) + port
-        protocol, port_class = protocol_code(packet, port), PORT_CLASSES[port]
-        arp_operation = min(wide(packet.operation), 3) if packet.traits & IS_ARP else 0
-        external = _is_public(src_high, src_low) | _is_public(dst_high, dst_low)
-        self_addressed = addressed and src_low == dst_low and src_high == dst_high
-        if linked:
-            broadcast = packet.dst_mac & GROUP_MAC_BIT != 0
-        else:
-            broadcast = arp_operation == ARP_REQUEST or not is_host_address(dst_high, dst_low)
-
-        who = _pack(_pack(_pack(sender, source, 16), receiver, 16), destination, 16)
-        what = _pack(_pack(wide(packet.tcp_flags), packet.ttl, 8), packet.ip_flags, 3)
-        what = _pack(_pack(what, packet.ip_header_bytes, 8), packet.ip_protocol, 8)
-        what = _pack(_pack(_pack(what, packet.traits, 6), protocol, 7), port_class, 4)
-        what = _pack(_pack(_pack(what, arp_operation, 2), linked, 1), external, 1)
-        what = _pack(_pack(what, self_addressed, 1), broadcast, 1)
-
-        slot = mix(who, what) & (_SLOTS - 1)
+            return wide(at)
+        _foresee_packet(cache, sets, packets, kinds, wide(at))
+        packet, kind = packets[at], kinds[at]
+        slot = kind.hash & (_SLOTS - 1)
         place = unsigned(cache.slots[slot] - 1)
         while cache.slots[slot] and (
-            cache.groups[place].who != who or cache.groups[place].what != what
+            cache.groups[place].who != kind.who or cache.groups[place].what != kind.what
         ):
             slot = (slot + 1) & (_SLOTS - 1)
             place = unsigned(cache.slots[slot] - 1)
         if not cache.slots[slot]:
-            place, changes = unsigned(used), -1
+            place = unsigned(used)
             cache.slots[slot] = cache.used[0] = used + 1
             group = cache.groups[place]
-            group.who, group.what, group.slot, group.service = who, what, slot, service
-            group.protocol, group.port_class, group.external = protocol, port_class, external
-            group.self_addressed, group.broadcast = self_addressed, broadcast
-            _begin_group(group, packet, lookup, (sender, source, receiver, destination))
+            group.slot = slot
+            _begin_group(group, kind, packet, by_ip)
+            changes = -1 if is_news(sets, _digest(kind, packet)) else 1 << CONVERSATIONS
         else:
             group, before = cache.groups[place], cache.latest[place]
             changes = _changes(packet, before)
-            if changes & 3 << IPS or service != group.service:
+            if changes & 3 << IPS or kind.service != group.service:
                 _end_run(sets, group, before)
-                group.service, changes = service, changes | 1 << CONVERSATIONS
+                group.service, changes = kind.service, changes | 1 << CONVERSATIONS
         if changes:
             cache.latest[place] = packet
             _note_values(sets, group, packet, changes)

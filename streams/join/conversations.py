@@ -11,12 +11,11 @@ from ...schema.features import CYBER_INDEX
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.protocols import PortClass
 from ...schema.windows import CONVERSATION, Device
-from .accumulate import SERVING
 from .callers import Spells, describe_callers, ranks
 from .distinct import REQUESTS, SETS, Sets
 from .kernels import mix
+from .kinds import SERVING
 from .services import PORT_CLASSES
-from .totals import PACKETS
 
 _MOST_REMEMBERED = 1 << 18
 _BUSIEST, _NEWEST = 8, 8  # conversations that a window shows for each device
@@ -66,7 +65,7 @@ class KnownConversations(Struct):
         ):
             cyber[:, CYBER_INDEX[f"network_{stem}_count"]] = np.bincount(device, which, len(cyber))
         top, port_classes = rank == 0, PORT_CLASSES[talks["port"]]
-        share = talks["packets"][top] / cyber[device[top], PACKETS]
+        share = talks["packets"][top] / cyber[device[top], CYBER_INDEX["network_packets_all_count"]]
         cyber[device[top], CYBER_INDEX["network_top-conversation_share"]] = share
         cyber[device[top], CYBER_INDEX["network_top-port-class"]] = port_classes[top]
 

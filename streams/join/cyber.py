@@ -8,14 +8,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.arrays import join_records
-from ...schema.features import CYBER_INDEX, HEADER_FIELDS, LIST_COLUMNS, SIDES, STATISTICS
+from ...schema.features import CYBER, CYBER_INDEX, HEADER_FIELDS, LIST_COLUMNS, SIDES, STATISTICS
 from ...schema.limits import SECOND_NS
+from ...schema.protocols import PROTOCOLS
 from ...schema.windows import LISTED, Suspect
 from .accumulate import Groups, accumulate, end_groups, is_full
 from .distinct import CONVERSATIONS, SETS, Sets, padded
+from .kinds import KIND, classify
 from .survey import Lookup
 from .totals import (
     COUNT,
+    COUNTED,
     FRAGMENTED,
     GAP,
     GAP_REMAINDER,
@@ -43,6 +46,10 @@ _STATISTICS = [CYBER_INDEX[f"{of.name}_{suffix}"] for of in HEADER_FIELDS for su
 class _Scratch(local):
     def __init__(self) -> None:
         self.groups = Groups.empty()
+        self.spare: list[Sets] = []  # at most one
+
+    def take_sets(self) -> Sets:
+        return self.spare.pop() if self.spare else Sets.empty()
 
 
 _scratch = _Scratch()
@@ -55,29 +62,39 @@ class Piece(NamedTuple):
 
 class Traffic(Struct):
     totals: np.ndarray = field(default_factory=lambda: np.zeros(0, TOTALS))
-    sets: Sets = field(default_factory=Sets.empty)
+    protocols: np.ndarray = field(default_factory=lambda: np.zeros((0, 2, len(PROTOCOLS)), int))
+    """Packets by device, sent or received, and protocol."""
+    sets: Sets = field(default_factory=lambda: _scratch.take_sets())
 
     def make_rows(self, devices: int) -> None:
-        self.totals = padded(self.totals, devices)
+        self.totals, self.protocols = padded(self.totals, devices), padded(self.protocols, devices)
         self.sets = self.sets._replace(sets=padded(self.sets.sets, devices * SETS))
 
-    def add(self, stretch: Iterable[Piece], lookup: Lookup) -> int:
+    def add(self, stretch: Iterable[Piece], owners: Iterable[np.ndarray], lookup: Lookup) -> int:
         """Returns how many of the packets belong to no device."""
         groups, unclaimed = _scratch.groups, 0
-        for packets, gaps_ns in stretch:
-            while (taken := accumulate(packets, gaps_ns, lookup, groups, self.sets)) < len(packets):
+        for (packets, gaps_ns), owned in zip(stretch, owners, strict=True):
+            kinds, at = np.empty(len(packets), KIND), 0
+            classify(packets, owned, lookup.overflow, kinds)
+            while (
+                at := accumulate(packets, gaps_ns, kinds, at, lookup.by_ip, groups, self.sets)
+            ) < len(packets):
                 if is_full(groups):
-                    unclaimed += end_groups(groups, self.totals, self.sets)
+                    unclaimed += end_groups(groups, self.totals, self.protocols, self.sets)
                 else:
                     self.sets = self.sets.enlarged()
-                packets, gaps_ns = packets[taken:], gaps_ns[taken:]
-        return unclaimed + end_groups(groups, self.totals, self.sets)
+        return unclaimed + end_groups(groups, self.totals, self.protocols, self.sets)
+
+    def recycle(self) -> None:
+        """Ends its use. The next window is likely to need sets of the same size."""
+        _scratch.spare = [self.sets.cleared()] if self.sets.is_well_used else []
 
     def vectors(self) -> np.ndarray:
         """(devices, CYBER), but for the columns about conversations and topics."""
-        totals = self.totals
-        cyber = totals["columns"].copy()
-        packets, fragments, protocols = cyber[:, PACKETS], cyber[:, FRAGMENTED], totals["protocols"]
+        totals, protocols = self.totals, self.protocols
+        cyber = np.zeros((len(totals), len(CYBER)))
+        cyber[:, COUNTED] = totals["counts"]
+        packets, fragments = totals["counts"][:, PACKETS], totals["counts"][:, FRAGMENTED]
         either_way = protocols.sum(axis=1, keepdims=True)
         span_ms = (totals["last_ns"] - totals["first_ns"]) / 1e6
         for name, column in {
@@ -106,7 +123,7 @@ class Traffic(Struct):
             members["set"] // SETS,
             _SET_LISTS[members["set"] % SETS],
         )
-        devices, sides, codes = np.nonzero(self.totals["protocols"])
+        devices, sides, codes = np.nonzero(self.protocols)
         protocols = np.zeros(len(codes), LISTED)
         protocols["low"], protocols["device"] = codes, devices
         protocols["column"] = _PROTOCOL_LISTS[sides]

@@ -19,7 +19,7 @@ from ...schema.limits import DEVICE_IDLE_WINDOWS, MAX_DEVICES
 from ...schema.windows import NO_DEVICE, OVERFLOW_DEVICE, Device
 from .kernels import HIGH, LOW, MAC_SPACE, VACANT, VALUE, address_table, file_addresses, mix
 from .probation import Probation
-from .survey import CLAIM, NEWCOMER, SPEAKS_FOR, Lookup, survey
+from .survey import CLAIM, NEWCOMER, OWNERS, SPEAKS_FOR, Lookup, find_owners, survey
 
 _LEASE_WINDOWS = 360  # after an hour's silence, a discovered device's address may be another's
 _MOST_SIGHTINGS = 16_000
@@ -84,10 +84,12 @@ class Directory(Struct, dict=True):
             self.hosts = [host for host in self.hosts if not self._expired(host)]
             self._changed()
 
-    def discover(self, stretch: Sequence[np.ndarray]) -> None:
-        claims, macs, ips = self._survey(stretch)
+    def discover(self, stretch: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Returns the OWNERS of each piece's packets, newcomers included."""
+        owners, claims, macs, ips = self._survey(stretch)
         if len(macs) and self._admit_macs(macs):
-            claims, _, ips = self._survey(stretch)
+            owners, claims, _, ips = self._survey(stretch)
+        surveyed_by = self.lookup
         for row in np.flatnonzero(claims["sent"]).tolist():
             self.hosts[row].last_sent = self.window
         for row in np.flatnonzero(claims["sent_by_mac"] & self.lookup.by_ip).tolist():
@@ -97,18 +99,28 @@ class Directory(Struct, dict=True):
         self._settle(claims)
         if len(ips) and ips[:, VALUE].max() == NEWCOMER:
             self._admit_ips(ips)
+        return owners if self.lookup is surveyed_by else [self._owners(piece) for piece in stretch]
 
-    def _survey(self, stretch: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _owners(self, packets: np.ndarray) -> np.ndarray:
+        owners = np.empty(len(packets), OWNERS)
+        find_owners(packets, self.lookup, owners)
+        return owners
+
+    def _survey(
+        self, stretch: Sequence[np.ndarray]
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
         room = min(2 * sum(map(len, stretch)), _MOST_SIGHTINGS)
         tables = address_table(room), address_table(room)
         claims, sighted = np.zeros(len(self.hosts), CLAIM), np.zeros(2, np.int64)
+        owners = []
         for packets in stretch:
-            survey(packets, self.lookup, claims, *tables, sighted)
+            owners.append(self._owners(packets))
+            survey(packets, owners[-1], self.lookup, claims, *tables, sighted)
         macs, ips = (
             table[table[:, VALUE] != VACANT] if count else table[:0]
             for table, count in zip(tables, sighted, strict=True)
         )
-        return claims, macs, ips
+        return owners, claims, macs, ips
 
     def _admit_macs(self, sighted: np.ndarray) -> bool:
         admitted = sighted[self.new_macs.admits(mix(MAC_SPACE, sighted[:, LOW]), self.window)]

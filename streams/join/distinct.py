@@ -8,10 +8,9 @@ from math import inf, log
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ...schema.limits import MAX_LISTED_VALUES
-from .kernels import Records, inlined, kernel, mix, unsigned
+from .kernels import AHEAD, Records, inlined, kernel, lowest_bit, mix, prefetch, unsigned
 
 # A device's sets. A source set is even, and its destination set follows it.
 IPS, MACS, PORTS, CONVERSATIONS = 0, 2, 4, 6
@@ -30,7 +29,8 @@ MEMBER = np.dtype(
     align=True,
 )
 EXCHANGE = np.dtype(
-    [("opens", "<i8"), ("messages", "<i8", 2), ("bytes", "<i8", 2), ("squares", "<i8", 2)]
+    [("opens", "<i8"), ("messages", "<i8", 2), ("bytes", "<i8", 2), ("squares", "<i8", 2)],
+    align=True,
 )
 """What was said in a served conversation. A message is a packet that has a payload."""
 REQUESTS, REPLIES = 0, 1
@@ -38,8 +38,12 @@ SET = np.dtype([("size", "<i4"), ("sketch", "<i4")], align=True)  # sketch zero 
 
 _REGISTER_BITS = 15
 _REGISTERS = 1 << _REGISTER_BITS
-_MOST_MEMBERS = 1 << 20
-_MOST_SKETCHES = 1 << 11
+_LEAST_MEMBERS, _MOST_MEMBERS = 1 << 12, 1 << 20
+_LEAST_SKETCHES, _MOST_SKETCHES = 1 << 5, 1 << 11
+_TAG = (
+    1 << 31
+) - 2 * _MOST_MEMBERS  # bits of its hash in a slot, which spare reading other members
+_SIEVE_BYTES = 1 << 14
 _SKETCHES_PER_PACKET = 24  # four devices with six sets
 _MEMBERS, _SKETCHES = 0, 1
 
@@ -48,18 +52,22 @@ class Sets(NamedTuple):
     sets: Records
     members: Records
     exchanges: Records  # by member; apart, so that the other sets never touch it
-    slots: np.ndarray  # open addressing: one more than a member's place, or zero
+    slots: np.ndarray  # open addressing: a tag and one more than a member's place, or zero
+    sieve: np.ndarray  # a Bloom filter of conversations, with one bit set for each
     sketches: np.ndarray
+    noted: np.ndarray  # direct-mapped: digests of headers whose values need not be added again
     used: np.ndarray  # how many members and sketches
 
     @staticmethod
     def empty() -> "Sets":
         return Sets(
             np.zeros(0, SET),
-            np.zeros(2048, MEMBER),
-            np.zeros(2048, EXCHANGE),
-            np.zeros(4096, np.int32),
-            np.zeros((32, _REGISTERS), np.uint8),
+            np.zeros(_LEAST_MEMBERS, MEMBER),
+            np.zeros(_LEAST_MEMBERS, EXCHANGE),
+            np.zeros(2 * _LEAST_MEMBERS, np.int32),
+            np.zeros(_SIEVE_BYTES, np.uint8),
+            np.zeros((_LEAST_SKETCHES, _REGISTERS), np.uint8),
+            np.zeros(_LEAST_MEMBERS, np.int64),
             np.array([0, 1], np.int64),
         )
 
@@ -72,9 +80,24 @@ class Sets(NamedTuple):
             members=padded(self.members, capacity),
             exchanges=padded(self.exchanges, capacity),
             slots=np.zeros(2 * capacity, np.int32),
+            noted=np.zeros(capacity, np.int64),
         )
         _reindex(larger)
         return larger
+
+    def cleared(self) -> "Sets":
+        """Empty sets in the same memory."""
+        members, sketches = self.used
+        for store in (self.members[:members], self.exchanges[:members], self.sketches[1:sketches]):
+            store.view(np.uint8).fill(0)
+        self.slots[:] = self.sieve[:] = self.noted[:] = 0
+        self.used[:] = 0, 1
+        return self._replace(sets=self.sets[:0])
+
+    @property
+    def is_well_used(self) -> bool:
+        members, sketches = 8 * self.used + (_LEAST_MEMBERS, _LEAST_SKETCHES)
+        return len(self.members) <= members and len(self.sketches) <= sketches
 
     @property
     def listed(self) -> np.ndarray:
@@ -114,39 +137,88 @@ def needs_room(sets: Sets, members: int) -> bool:
 
 
 @inlined
-def _slot(sets: Sets, which: int, high: int, low: int, service: int) -> int:
-    last = unsigned(len(sets.slots) - 1)
-    slot = unsigned(mix(high + (which << 32) + service, low)) & last
-    while sets.slots[slot]:
-        member = sets.members[unsigned(sets.slots[slot] - 1)]
-        same = member.low == low and member.set == which and member.service == service
-        if same and member.high == high:
-            break
-        slot = (slot + unsigned(1)) & last
-    return slot
+def _hash(which: int, high: int, low: int, service: int) -> int:
+    return mix(high + (which << 32) + service, low)
 
 
 @inlined
-def place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
+def _place(entry: int) -> int:
+    return (entry & ~_TAG) - 1
+
+
+@inlined
+def foresee(sets: Sets, key: tuple[int, int, int, int], imminent: bool) -> None:
+    """Prefetches a member's slot and, when called again nearer the time, what that points to."""
+    slot = _hash(*key) & (len(sets.slots) - 1)
+    if imminent:
+        prefetch(sets.members, _place(sets.slots[slot]))
+        if key[0] % SETS == CONVERSATIONS:
+            prefetch(sets.exchanges, _place(sets.slots[slot]))
+    else:
+        prefetch(sets.slots, slot)
+        prefetch(sets.sets, key[0])
+
+
+@inlined
+def is_news(sets: Sets, digest: int) -> bool:
+    """False only if this digest has been offered before."""
+    slot = unsigned(digest & (len(sets.noted) - 1))
+    before, sets.noted[slot] = sets.noted[slot], digest | 1
+    return before != digest | 1
+
+
+@inlined
+def _find(sets: Sets, which: int, high: int, low: int, service: int) -> tuple[int, int]:
+    """A member's slot and place, or else a free slot and -1."""
+    hashed, last = _hash(which, high, low, service), unsigned(len(sets.slots) - 1)
+    slot = unsigned(hashed) & last
+    while sets.slots[slot]:
+        if sets.slots[slot] & _TAG == hashed & _TAG:
+            member = sets.members[unsigned(_place(sets.slots[slot]))]
+            same = member.low == low and member.set == which and member.service == service
+            if same and member.high == high:
+                break
+        slot = (slot + unsigned(1)) & last
+    return slot, _place(sets.slots[slot])
+
+
+@inlined
+def _file(sets: Sets, slot: int, place: int) -> None:
+    member = sets.members[unsigned(place)]
+    sets.slots[slot] = _hash(member.set, member.high, member.low, member.service) & _TAG | place + 1
+
+
+@inlined
+def _place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
     """The member's place, after adding it if there is room; else -1."""
-    slot = _slot(sets, which, high, low, service)
-    place = sets.used[_MEMBERS]
-    if not sets.slots[slot] and sets.sets[which].size < MAX_LISTED_VALUES:
-        if place == len(sets.members):
-            return -1
-        member = sets.members[place]
-        member.set, member.high, member.low, member.service = which, high, low, service
-        member.peer = -1
-        sets.sets[which].size += 1
-        sets.slots[slot] = sets.used[_MEMBERS] = place + 1
-    return sets.slots[slot] - 1
+    slot, place = _find(sets, which, high, low, service)
+    used = sets.used[_MEMBERS]
+    if place >= 0 or sets.sets[which].size >= MAX_LISTED_VALUES or used == len(sets.members):
+        return place
+    member = sets.members[used]
+    member.set, member.high, member.low, member.service = which, high, low, service
+    member.peer = -1
+    _file(sets, slot, used)
+    sets.sets[which].size += 1
+    sets.used[_MEMBERS] += 1
+    return used
+
+
+@inlined
+def place_of_conversation(sets: Sets, which: int, high: int, low: int, service: int) -> int:
+    """In a flood, the sieve turns most away from a full set without a search."""
+    hashed = _hash(which, high, low, service)
+    byte, bit = hashed >> 3 & (_SIEVE_BYTES - 1), 1 << (hashed & 7)
+    if sets.sets[unsigned(which)].size < MAX_LISTED_VALUES:
+        sets.sieve[byte] |= bit
+    return _place_of(sets, which, high, low, service) if sets.sieve[byte] & bit else -1
 
 
 @inlined
 def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
     hashed = mix(high, low)
     register = hashed & (_REGISTERS - 1)
-    rank = trailing_zeros((hashed >> _REGISTER_BITS) | 1 << 48) + 1  # pyright: ignore
+    rank = lowest_bit((hashed >> _REGISTER_BITS) | 1 << 48) + 1
     row = unsigned(sketch)
     sets.sketches[row, register] = max(sets.sketches[row, register], rank)
 
@@ -155,7 +227,7 @@ def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
 def add(sets: Sets, which: int, high: int, low: int) -> None:
     state = sets.sets[unsigned(which)]
     if not state.sketch:
-        if place_of(sets, which, high, low, 0) >= 0 or sets.used[_SKETCHES] == len(sets.sketches):
+        if _place_of(sets, which, high, low, 0) >= 0 or sets.used[_SKETCHES] == len(sets.sketches):
             return
         state.sketch = sets.used[_SKETCHES]
         sets.used[_SKETCHES] += 1
@@ -166,7 +238,7 @@ def add(sets: Sets, which: int, high: int, low: int) -> None:
 def _reindex(sets: Sets) -> None:
     for place in range(sets.used[_MEMBERS]):
         member = sets.members[place]
-        sets.slots[_slot(sets, member.set, member.high, member.low, member.service)] = place + 1
+        _file(sets, _find(sets, member.set, member.high, member.low, member.service)[0], place)
 
 
 @inlined
@@ -191,6 +263,9 @@ def _estimate(sets: Sets, sketch: int, other: int, histogram: np.ndarray) -> flo
 def _count(sets: Sets, counts: np.ndarray, histogram: np.ndarray) -> None:
     members, states = sets.members, sets.sets
     for place in range(sets.used[_MEMBERS]):
+        for turns in (AHEAD, 2 * AHEAD):
+            later = members[min(place + turns, len(members) - 1)]
+            foresee(sets, (later.set & ~1, later.high, later.low, 0), turns == AHEAD)
         member = members[place]
         which, high, low = member.set, member.high, member.low
         if states[which].sketch:
@@ -198,9 +273,7 @@ def _count(sets: Sets, counts: np.ndarray, histogram: np.ndarray) -> None:
         if which % SETS < CONVERSATIONS:
             device, kind, side = which // SETS, which % SETS // 2, which % 2
             counts[device, kind, side] += 1
-            counts[device, kind, 2] += (
-                side == 0 or not sets.slots[_slot(sets, which - 1, high, low, 0)]
-            )
+            counts[device, kind, 2] += side == 0 or _find(sets, which - 1, high, low, 0)[1] < 0
 
     for which in range(len(states)):
         if states[which].sketch:

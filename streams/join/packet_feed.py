@@ -168,10 +168,9 @@ class PacketFeed(Struct):
                 pieces.insert(0, Piece(piece.packets[wanted:], piece.gaps_ns[wanted:]))
             stretch.append(Piece(piece.packets[:wanted], piece.gaps_ns[:wanted]))
             wanted -= len(stretch[-1].packets)
-        if stretch:
-            self.directory.discover([piece.packets for piece in stretch])
+        owners = self.directory.discover([piece.packets for piece in stretch]) if stretch else []
         self.traffic.make_rows(len(self.directory.hosts))
-        unclaimed = self.traffic.add(stretch, self.directory.lookup)
+        unclaimed = self.traffic.add(stretch, owners, self.directory.lookup)
         self.tally.put_aside(Reason.UNKNOWN_DEVICE, unclaimed)
         return self.traffic
 
@@ -195,6 +194,7 @@ class PacketFeed(Struct):
                     self.publishes.release(window),
                 )
             )
+            traffic.recycle()
 
 
 @kernel

@@ -10,6 +10,7 @@ from ...schema.windows import NO_DEVICE
 from .kernels import (
     MAC_SPACE,
     VALUE,
+    Records,
     file_address,
     inlined,
     is_host_address,
@@ -39,6 +40,9 @@ CLAIM = np.dtype(
     align=True,
 )
 
+OWNERS = np.dtype([(address, "<i2") for address in ("src_mac", "src_ip", "dst_mac", "dst_ip")])
+"""The device that has each of a packet's addresses, or NO_DEVICE."""
+
 
 class Lookup(NamedTuple):
     """The directory, as kernels read it."""
@@ -61,12 +65,12 @@ def was_routed(packet: Any) -> bool:
 
 
 @inlined
-def device_of_mac(lookup: Lookup, mac: int) -> int:
+def _device_of_mac(lookup: Lookup, mac: int) -> int:
     return lookup.addresses[slot_of(lookup.addresses, MAC_SPACE, mac), VALUE]
 
 
 @inlined
-def device_of_ip(lookup: Lookup, high: int, low: int) -> int:
+def _device_of_ip(lookup: Lookup, high: int, low: int) -> int:
     if high == MAC_SPACE:
         return NO_DEVICE
     device = lookup.addresses[slot_of(lookup.addresses, high, low), VALUE]
@@ -76,6 +80,16 @@ def device_of_ip(lookup: Lookup, high: int, low: int) -> int:
             if high & ranges[row, 2] == ranges[row, 0] and low & ranges[row, 3] == ranges[row, 1]:
                 return ranges[row, 4]
     return device
+
+
+@kernel
+def find_owners(packets: Records, lookup: Lookup, owners: Records) -> None:
+    for at in range(len(packets)):
+        packet, owner = packets[at], owners[at]
+        owner.src_mac = _device_of_mac(lookup, packet.src_mac)
+        owner.dst_mac = _device_of_mac(lookup, packet.dst_mac)
+        owner.src_ip = _device_of_ip(lookup, packet.src_ip_high, packet.src_ip_low)
+        owner.dst_ip = _device_of_ip(lookup, packet.dst_ip_high, packet.dst_ip_low)
 
 
 @inlined
@@ -96,7 +110,8 @@ def _claim(bounds: np.ndarray, address: int) -> None:
 
 @kernel
 def survey(
-    packets: np.ndarray,
+    packets: Records,
+    owners: Records,
     lookup: Lookup,
     claims: np.ndarray,
     macs: np.ndarray,
@@ -107,7 +122,7 @@ def survey(
     for at in range(len(packets)):
         packet = packets[at]
         high, low = packet.src_ip_high, packet.src_ip_low
-        owner = device_of_ip(lookup, high, low)
+        sender, owner = owners[at].src_mac, owners[at].src_ip
         linked = has_macs(packet)
         bare = packet.traits & (HAS_IP | IS_ARP) == 0
 
@@ -126,7 +141,6 @@ def survey(
 
         if not (linked or (bare and packet.src_mac != 0)):
             continue
-        sender = device_of_mac(lookup, packet.src_mac)
         own = _uses_own_address(packet)
         if sender != NO_DEVICE:
             claim = claims[sender]
@@ -139,9 +153,12 @@ def survey(
             value = SPEAKS_FOR + owner if own and owner != NO_DEVICE else NEWCOMER
             sighted[0] += file_address(macs, MAC_SPACE, packet.src_mac, value)
 
-        mac = packet.dst_mac
-        if linked and mac & GROUP_MAC_BIT == 0 and device_of_mac(lookup, mac) == NO_DEVICE:
-            # Until it sends, the MAC address may be a known device's as well as a router's.
-            addressee = device_of_ip(lookup, packet.dst_ip_high, packet.dst_ip_low)
-            if addressee == NO_DEVICE and 2 * sighted[0] < len(macs):
-                sighted[0] += file_address(macs, MAC_SPACE, mac, NEWCOMER)
+        # Until it sends, a MAC address may be a known device's as well as a router's.
+        unknown = owners[at].dst_mac == NO_DEVICE and owners[at].dst_ip == NO_DEVICE
+        if (
+            unknown
+            and linked
+            and packet.dst_mac & GROUP_MAC_BIT == 0
+            and 2 * sighted[0] < len(macs)
+        ):
+            sighted[0] += file_address(macs, MAC_SPACE, packet.dst_mac, NEWCOMER)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...schema.features import CYBER, CYBER_INDEX, HEADER_FIELDS, TCP_FLAGS
+from ...schema.features import CYBER_INDEX, HEADER_FIELDS, TCP_FLAGS
 from ...schema.packets import (
     ACK,
     ARP_REPLY,
@@ -25,7 +25,7 @@ from ...schema.packets import (
     RST,
     SYN,
 )
-from ...schema.protocols import PROTOCOLS, PortClass
+from ...schema.protocols import PortClass
 from ...schema.windows import NO_DEVICE
 from .kernels import Records, inlined, wide
 
@@ -35,8 +35,13 @@ def _fields(*names: str) -> tuple[int, ...]:
     return tuple(order.index(f"network_{name}") for name in names)
 
 
+COUNTED: list[int] = []
+"""The place in CYBER of each of a device's counts."""
+
+
 def _columns(*names: str) -> tuple[int, ...]:
-    return tuple(CYBER_INDEX[f"network_{name}"] for name in names)
+    COUNTED.extend(CYBER_INDEX[f"network_{name}"] for name in names)
+    return tuple(range(len(COUNTED) - len(names), len(COUNTED)))
 
 
 def _counts(*stems: str) -> tuple[int, ...]:
@@ -67,9 +72,8 @@ SELF_ADDRESSED, PUBLISHES, CONNECTS = _counts("self-addressed", "mqtt-publishes"
 
 TOTALS = np.dtype(
     [
-        ("columns", "<f8", len(CYBER)),  # the features that are plain counts
+        ("counts", "<i8", len(COUNTED)),
         ("moments", "<i8", MOMENTS),
-        ("protocols", "<i8", (2, len(PROTOCOLS))),  # packets sent, and received
         ("first_ns", "<i8"),
         ("last_ns", "<i8"),
         ("impostor", "<i8"),  # one more than the device that used its IP address, or zero
@@ -197,30 +201,30 @@ def _add_moments(into: np.ndarray, group: Any, packet: Any) -> None:
 
 @inlined
 def _add_either_way(total: Any, group: Any, packet: Any) -> None:
-    columns, packets = total.columns, group.packets
-    first = columns[PACKETS] == 0
+    counts, packets = total.counts, group.packets
+    first = counts[PACKETS] == 0
     total.first_ns = group.first_ns if first else min(total.first_ns, group.first_ns)
     total.last_ns = group.last_ns if first else max(total.last_ns, group.last_ns)
     _add_moments(total.moments, group, packet)
-    columns[PACKETS] += packets
-    columns[FRAGMENTED] += packets * (packet.ip_flags & MORE_FRAGMENTS != 0)
-    for bit, column in enumerate(FLAG_COUNTS):
-        columns[column] += packets * (packet.tcp_flags & (1 << bit) != 0)
-    columns[TCP] += packets * (packet.ip_protocol == IP_TCP)
-    columns[UDP] += packets * (packet.ip_protocol == IP_UDP)
-    columns[ICMP] += packets * (packet.ip_protocol in (IP_ICMP, IP_ICMPV6))
-    columns[CONTROL] += packets * (group.port_class == PortClass.CONTROL.value)
-    columns[TELEMETRY] += packets * (group.port_class == PortClass.TELEMETRY.value)
-    columns[WEB] += packets * (group.port_class == PortClass.WEB.value)
-    columns[SHELL] += packets * (group.port_class == PortClass.SHELL.value)
-    columns[EXTERNAL] += packets * group.external
-    columns[SELF_ADDRESSED] += packets * group.self_addressed
-    columns[PUBLISHES] += group.publishes
-    columns[CONNECTS] += group.connects
+    counts[PACKETS] += packets
+    counts[FRAGMENTED] += packets * (packet.ip_flags & MORE_FRAGMENTS != 0)
+    for bit, place in enumerate(FLAG_COUNTS):
+        counts[place] += packets * (packet.tcp_flags & (1 << bit) != 0)
+    counts[TCP] += packets * (packet.ip_protocol == IP_TCP)
+    counts[UDP] += packets * (packet.ip_protocol == IP_UDP)
+    counts[ICMP] += packets * (packet.ip_protocol in (IP_ICMP, IP_ICMPV6))
+    counts[CONTROL] += packets * (group.port_class == PortClass.CONTROL.value)
+    counts[TELEMETRY] += packets * (group.port_class == PortClass.TELEMETRY.value)
+    counts[WEB] += packets * (group.port_class == PortClass.WEB.value)
+    counts[SHELL] += packets * (group.port_class == PortClass.SHELL.value)
+    counts[EXTERNAL] += packets * group.external
+    counts[SELF_ADDRESSED] += packets * group.self_addressed
+    counts[PUBLISHES] += group.publishes
+    counts[CONNECTS] += group.connects
 
 
 @inlined
-def add_group(totals: Records, group: Any, packet: Any) -> None:
+def add_group(totals: Records, protocols: np.ndarray, group: Any, packet: Any) -> None:
     """`packet` is any of the group's: it stands for the header fields that they share."""
     packets, ends = group.packets, group.ends
     for party in range(group.parties):
@@ -234,28 +238,27 @@ def add_group(totals: Records, group: Any, packet: Any) -> None:
     for end in range(4):
         if ends[end] == NO_DEVICE:
             continue
-        total = totals[ends[end]]
-        columns = total.columns
-        total.protocols[end // 2, group.protocol] += packets
+        counts = totals[ends[end]].counts
+        protocols[ends[end], end // 2, group.protocol] += packets
         if end < 2:
-            columns[SENT] += packets
-            columns[BYTES_SENT] += ip_bytes
-            columns[BROADCAST] += packets * group.broadcast
-            columns[OPENS_SENT] += opens
-            columns[RESETS_SENT] += packets * (packet.tcp_flags & RST != 0)
-            columns[ASKING] += packets * (arp_operation == ARP_REQUEST)
-            columns[ANSWERING] += replies
-            columns[FORGING] += forged
+            counts[SENT] += packets
+            counts[BYTES_SENT] += ip_bytes
+            counts[BROADCAST] += packets * group.broadcast
+            counts[OPENS_SENT] += opens
+            counts[RESETS_SENT] += packets * (packet.tcp_flags & RST != 0)
+            counts[ASKING] += packets * (arp_operation == ARP_REQUEST)
+            counts[ANSWERING] += replies
+            counts[FORGING] += forged
         else:
-            columns[RECEIVED] += packets
-            columns[BYTES_RECEIVED] += ip_bytes
-            columns[OPENS_RECEIVED] += opens
-            columns[ANSWERED] += replies
-            columns[DECEIVED] += forged
+            counts[RECEIVED] += packets
+            counts[BYTES_RECEIVED] += ip_bytes
+            counts[OPENS_RECEIVED] += opens
+            counts[ANSWERED] += replies
+            counts[DECEIVED] += forged
 
     if group.asked != NO_DEVICE:
-        totals[group.asked].columns[ASKED] += packets
+        totals[group.asked].counts[ASKED] += packets
     if forged:
         victim = totals[group.claimed]
-        victim.columns[IMPERSONATED] += packets
+        victim.counts[IMPERSONATED] += packets
         victim.impostor = max(victim.impostor, ends[0] + 1)
