@@ -3,9 +3,8 @@
 The router and the file readers share this, so that a replay gives the readings that its files do.
 """
 
-import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import tzinfo
 from functools import lru_cache
 from hashlib import blake2b
@@ -21,7 +20,7 @@ from ..schema.limits import MAX_JSON_DEPTH, MAX_RECORD_BYTES
 from ..schema.readings import READING, Channel, Readings
 from ..schema.tally import Reason, Tally
 from .inventory import parse_mac
-from .payloads import parse_payload
+from .payloads import NO_VALUES, parse_payload
 from .times import parse_time
 
 TOO_DEEP = f"{Reason.OVERSIZED}: nesting"
@@ -123,29 +122,31 @@ def event_of(document: Document, zone: tzinfo | None = None) -> Event:
     return event
 
 
-def readings_of(events: Iterable[Event], offsets: Iterable[int] | None = None) -> Readings:
+def readings_of(events: Sequence[Event], offsets: Sequence[int] | None = None) -> Readings:
     channels: dict[tuple[str, str, str, str], int] = {}
-    rows: list[tuple[int, float, int, int, int, int, int, int]] = []
-    places = iter(offsets or ())
+    types, counts, row_channels, row_values = [], [], [], []
     for event in events:
         parse = _parse_short if len(event.payload) < 32 else parse_payload
         value_type, values = parse(event.payload)
-        offset, size = next(places, 0), len(event.payload.encode())
-        for position, (path, value) in enumerate(values or [("", math.nan)]):
-            channel = channels.setdefault((event.topic, path, event.mac, event.ip), len(channels))
-            rows.append(
-                (
-                    event.time_ns,
-                    value,
-                    event.fingerprint,
-                    offset,
-                    channel,
-                    size,
-                    position,
-                    value_type,
-                )
-            )
-    return Readings([Channel(*channel) for channel in channels], np.array(rows, READING))
+        types.append(value_type)
+        counts.append(len(values) or 1)
+        for path, value in values or NO_VALUES:
+            channel = event.topic, path, event.mac, event.ip
+            row_channels.append(channels.setdefault(channel, len(channels)))
+            row_values.append(value)
+
+    rows, repeats = np.zeros(len(row_values), READING), np.array(counts, int)
+    rows["channel"], rows["value"] = row_channels, row_values
+    rows["position"] = np.arange(len(rows)) - (repeats.cumsum() - repeats).repeat(repeats)
+    for name, column in {
+        "time_ns": [event.time_ns for event in events],
+        "fingerprint": [event.fingerprint for event in events],
+        "offset": offsets or [0] * len(events),
+        "payload_bytes": [len(event.payload.encode()) for event in events],
+        "value_type": types,
+    }.items():
+        rows[name] = np.fromiter(column, int, len(events)).repeat(repeats)
+    return Readings([Channel(*channel) for channel in channels], rows)
 
 
 _parse_short = lru_cache(maxsize=1 << 14)(parse_payload)  # sensors repeat themselves

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from typing import Any
 
 import orjson
 
@@ -13,6 +13,8 @@ from ..schema.readings import ValueType
 
 Values = list[tuple[str, float]]
 """Finite numbers, each under its dotted path in an object or its place in an array."""
+NO_VALUES: Values = [("", math.nan)]
+"""What stands in the row of a message that holds no number."""
 
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 # Only known units may touch the number, or a hexadecimal id would read as one.
@@ -23,6 +25,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+")  # one number or two: it cann
 _NOT_FINITE = re.compile(r"(?<=[:,\[])\s*+-?(?:nan|inf(?:inity)?)(?=\s*+[,\]}])", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
+_CONTAINERS: dict[type, ValueType] = {dict: ValueType.OBJECT, list: ValueType.ARRAY}
 _STATES = {
     **dict.fromkeys(("on", "true", "yes", "open", "high", "online"), 1.0),
     **dict.fromkeys(("off", "false", "no", "closed", "low", "offline"), 0.0),
@@ -41,18 +44,24 @@ _TIME_KEY = re.compile(
 def parse_payload(payload: object) -> tuple[ValueType, Values]:
     """`payload` is the message's bytes or text, or the JSON value that a shipper made of them."""
     if isinstance(payload, bytes):
-        payload = payload.decode("utf-8-sig", errors="replace")
+        payload = payload.decode(errors="replace").removeprefix("\ufeff")
     if isinstance(payload, str):
         payload = _structure(payload.strip(" \t\r\n\0"))
-    return _type(payload), list(islice(_values(payload, "", 0), MAX_VALUES_PER_READING))
+    if type(payload) in _CONTAINERS:
+        return _CONTAINERS[type(payload)], _gather(payload, "", 1, [])
+    number = _number(payload)
+    return _type(payload), [("", number)] if math.isfinite(number) else []
 
 
 def _structure(text: str) -> object:
     if text.startswith(("{", "[", '"')):
         try:
-            # Python and Arduino both write a failed measurement as NaN, which JSON lacks.
-            return orjson.loads(_NOT_FINITE.sub("null", text))
+            return orjson.loads(text)
         except orjson.JSONDecodeError:
+            # Python and Arduino both write a failed measurement as NaN, which JSON lacks.
+            mended, mends = _NOT_FINITE.subn("null", text)
+            with suppress(orjson.JSONDecodeError):
+                return orjson.loads(mended) if mends else text
             return text
     if quantity := _QUANTITY.fullmatch(text):
         return float(quantity[1])
@@ -62,36 +71,40 @@ def _structure(text: str) -> object:
 
 
 def _type(value: object) -> ValueType:
-    match value:
-        case None:
-            return ValueType.NONE
-        case dict():
-            return ValueType.OBJECT
-        case list():
-            return ValueType.ARRAY
-        case bool():
-            return ValueType.STRING
-        case int() | float():
-            return ValueType.NUMERIC
-    return ValueType.NUMERIC if _QUANTITY.fullmatch(str(value)) else ValueType.STRING
+    if value is None:
+        return ValueType.NONE
+    is_number = type(value) in (float, int) or _QUANTITY.fullmatch(str(value))
+    return ValueType.NUMERIC if is_number else ValueType.STRING
 
 
-def _values(value: object, path: str, depth: int) -> Iterator[tuple[str, float]]:
-    if not isinstance(value, dict | list):
-        if math.isfinite(number := _number(value)):
-            yield path, number
-    elif depth < MAX_JSON_DEPTH:
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(key, int) or not _is_bookkeeping(key[:100]):
-                yield from _values(member, f"{path}.{key}" if path else str(key), depth + 1)
+def _gather(container: Any, path: str, depth: int, values: Values) -> Values:
+    is_object = type(container) is dict
+    for key, member in container.items() if is_object else enumerate(container):
+        if is_object and _is_bookkeeping(key[:100]):
+            continue
+        name = f"{path}.{key}" if path else key if is_object else str(key)
+        if type(member) in _CONTAINERS:
+            if depth < MAX_JSON_DEPTH:
+                _gather(member, name, depth + 1, values)
+        elif math.isfinite(number := member if type(member) is float else _number(member)):
+            values.append((name, number))
+        if len(values) == MAX_VALUES_PER_READING:
+            break
+    return values
 
 
 def _number(value: object) -> float:
-    if isinstance(value, int | float):
-        return float(value)
-    text = str(value).strip()
-    quantity = _QUANTITY.fullmatch(text)
+    if type(value) is str:
+        return _spelt_briefly(value) if len(value) < 32 else _spelt(value)
+    return float(value) if isinstance(value, (int, float)) else math.nan
+
+
+def _spelt(text: str) -> float:
+    quantity = _QUANTITY.fullmatch(text := text.strip())
     return float(quantity[1]) if quantity else _STATES.get(text.lower(), math.nan)
+
+
+_spelt_briefly = lru_cache(maxsize=4096)(_spelt)  # states and units repeat
 
 
 @lru_cache(maxsize=4096)

@@ -1,19 +1,23 @@
-"""Features that show a device's new callers apart from its background, which would hide them."""
+"""Features of a device's conversations. Most show new callers apart from the background."""
 
-from typing import NamedTuple
+from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...schema.features import CYBER_INDEX
+from ...schema.features import CYBER
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.packets import IP_ICMP, IP_UDP
 from .distinct import REPLIES, REQUESTS
-from .kernels import mix
+from .kernels import Records, address_table, file_address, inlined, kernel, mix
 from .services import PORT_CLASSES
 
 _YOUNG_WINDOWS = 360
 _MISSED_WINDOWS = 3
 _PACKETS_PER_OPEN = 4  # when choosing the lead, connections count for more than volume
+_HEAVY, _YOUNG = range(2)  # sorts of caller
+
+_ROW = np.dtype([(feature.name.removeprefix("network_"), "<f8") for feature in CYBER])
 
 
 class Spells(NamedTuple):
@@ -23,99 +27,117 @@ class Spells(NamedTuple):
     active: np.ndarray  # those of its windows that had packets
     absent_before: np.ndarray  # at most a history's length
 
-    @property
-    def duty(self) -> np.ndarray:
-        return self.active / (self.age + 1)
-
-    @property
-    def missed(self) -> np.ndarray:
-        """How often it would have been seen before it began, had it been going at its rhythm."""
-        return self.absent_before * self.duty
-
 
 def describe_callers(
     talks: np.ndarray, exchanges: np.ndarray, spells: Spells, cyber: np.ndarray
 ) -> None:
     """`talks` is sorted by device, and then with the busiest first."""
-    young = (spells.missed >= _MISSED_WINDOWS) & (spells.age <= _YOUNG_WINDOWS)
-    _describe_young(talks, exchanges, young, cyber)
-    places = np.flatnonzero(talks["serving"] & (talks["ip_protocol"] != 0))
-    effort = _PACKETS_PER_OPEN * exchanges["opens"] + exchanges["messages"][:, REQUESTS]
-    places = places[np.lexsort((-effort[places], ~young[places], talks["device"][places]))]
-    leads = places[ranks(talks["device"][places]) == 0]
-    spell = Spells(*(each[leads] for each in spells))
-    _describe_leads(talks.take(leads), exchanges.take(leads), spell, cyber)
+    starts = talks["device"].searchsorted(np.arange(len(cyber) + 1, dtype=np.int32))
+    callers = address_table(2 * int(talks["serving"].sum()))
+    _describe(talks, exchanges, spells, starts, callers, cyber.reshape(-1).view(_ROW))
 
 
-def ranks(sorted_groups: np.ndarray) -> np.ndarray:
-    """Each element's place within its run of equal values."""
-    return np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups)
+@inlined
+def _duty(spells: Spells, at: int) -> float:
+    return spells.active[at] / (spells.age[at] + 1)
 
 
-def _column(cyber: np.ndarray, stem: str) -> np.ndarray:
-    return cyber[:, CYBER_INDEX[f"network_{stem}"]]
+@inlined
+def _missed(spells: Spells, at: int) -> float:
+    """How often it would have been seen before it began, had it been going at its rhythm."""
+    return spells.absent_before[at] * _duty(spells, at) * (spells.age[at] <= _YOUNG_WINDOWS)
 
 
-def _describe_leads(
-    talks: np.ndarray, exchanges: np.ndarray, spells: Spells, cyber: np.ndarray
-) -> None:
-    messages = exchanges["messages"]
-    mean = exchanges["bytes"] / np.maximum(messages, 1)
-    deviation = np.sqrt(np.maximum(exchanges["squares"] / np.maximum(messages, 1) - mean**2, 0))
-    for stem, values in {
-        "packets_count": talks["packets"],
-        "opens_count": exchanges["opens"],
-        "requests_count": messages[:, REQUESTS],
-        "replies_count": messages[:, REPLIES],
-        "request-length_avg": mean[:, REQUESTS],
-        "request-length_std_deviation": deviation[:, REQUESTS],
-        "reply-length_avg": mean[:, REPLIES],
-        "reply-length_std_deviation": deviation[:, REPLIES],
-        "age": np.minimum(spells.age, HISTORY_WINDOWS),
-        "duty": spells.duty,
-        "missed": spells.missed * (spells.age <= _YOUNG_WINDOWS),
-        "port-class": PORT_CLASSES[talks["port"]],
-    }.items():
-        _column(cyber, f"lead-{stem}")[talks["device"]] = values
-
-
-def _describe_young(
-    talks: np.ndarray, exchanges: np.ndarray, young: np.ndarray, cyber: np.ndarray
-) -> None:
-    device, packets, serving, protocol, peer = (
-        talks[name] for name in ("device", "packets", "serving", "ip_protocol", "peer_device")
+@inlined
+def _is_new_caller(callers: np.ndarray, sort: int, talk: Any) -> bool:
+    return file_address(
+        callers, mix(talk.peer_ip_high, 2 * talk.device + sort), talk.peer_ip_low, 0
     )
 
-    def total(which: np.ndarray, weights: np.ndarray | int = 1) -> np.ndarray:
-        return np.bincount(device, which * weights, len(cyber))
 
-    def callers(which: np.ndarray) -> np.ndarray:
-        places = np.flatnonzero(which)
-        keys = mix(
-            mix(talks["peer_ip_high"][places], device[places].astype(np.int64)),
-            talks["peer_ip_low"][places],
-        )
-        firsts = places[np.unique(keys, return_index=True)[1]]
-        return np.bincount(device[firsts], minlength=len(cyber))
+@inlined
+def _count(row: Any, talk: Any) -> None:
+    if talk.serving:
+        row["served_count"] += 1
+        row["new-served_count"] += talk.age_windows == 0
+    else:
+        row["requested_count"] += 1
+        row["new-requested_count"] += talk.age_windows == 0
 
-    served, requested, by_ip = young & serving, young & ~serving, protocol != 0
-    busiest = np.zeros(len(cyber), np.int64)
-    np.maximum.at(busiest, device, packets * (serving & by_ip))
-    for stem, values in {
-        "heavy-callers": callers(serving & by_ip & (3 * packets >= busiest[device])),
-        "young-served": total(served),
-        "young-requested": total(requested),
-        "young-callers": callers(served & by_ip),
-        "young-served-packets": total(served, packets),
-        "young-requested-packets": total(requested, packets),
-        "young-opens": total(served, exchanges["opens"]),
-        "young-requests": total(served, exchanges["messages"][:, REQUESTS]),
-        "young-arp": total(young & ~by_ip, packets),
-        "young-icmp": total(young & (protocol == IP_ICMP), packets),
-        "young-udp": total(young & (protocol == IP_UDP), packets),
-    }.items():
-        _column(cyber, f"{stem}_count")[:] = values
-    known = served & (peer >= 0)
-    for stem, of_peer in (("reach", "young-requested_count"), ("arp", "arp-requests_src_count")):
-        theirs = _column(cyber, of_peer)[peer[known]]
-        np.maximum.at(_column(cyber, f"young-callers_{stem}"), device[known], theirs)
+
+@inlined
+def _count_young(row: Any, talk: Any, exchange: Any) -> None:
+    if talk.serving:
+        row["young-served_count"] += 1
+        row["young-served-packets_count"] += talk.packets
+        row["young-opens_count"] += exchange.opens
+        row["young-requests_count"] += exchange.messages[REQUESTS]
+    else:
+        row["young-requested_count"] += 1
+        row["young-requested-packets_count"] += talk.packets
+    row["young-arp_count"] += talk.packets * (talk.ip_protocol == 0)
+    row["young-icmp_count"] += talk.packets * (talk.ip_protocol == IP_ICMP)
+    row["young-udp_count"] += talk.packets * (talk.ip_protocol == IP_UDP)
+
+
+@inlined
+def _lengths(exchange: Any, side: int) -> tuple[float, float]:
+    """Their mean and deviation."""
+    messages = max(exchange.messages[side], 1)
+    mean = exchange.bytes[side] / messages
+    return mean, sqrt(max(exchange.squares[side] / messages - mean * mean, 0))
+
+
+@inlined
+def _describe_lead(row: Any, talk: Any, exchange: Any, spells: Spells, at: int) -> None:
+    requests, replies = _lengths(exchange, REQUESTS), _lengths(exchange, REPLIES)
+    row["lead-packets_count"], row["lead-opens_count"] = talk.packets, exchange.opens
+    row["lead-requests_count"] = exchange.messages[REQUESTS]
+    row["lead-replies_count"] = exchange.messages[REPLIES]
+    row["lead-request-length_avg"], row["lead-request-length_std_deviation"] = requests
+    row["lead-reply-length_avg"], row["lead-reply-length_std_deviation"] = replies
+    row["lead-age"] = min(spells.age[at], HISTORY_WINDOWS)
+    row["lead-duty"], row["lead-missed"] = _duty(spells, at), _missed(spells, at)
+    row["lead-port-class"] = PORT_CLASSES[talk.port]
+
+
+@kernel
+def _describe(
+    talks: Records,
+    exchanges: Records,
+    spells: Spells,
+    starts: np.ndarray,
+    callers: np.ndarray,
+    rows: Records,
+) -> None:
+    for device in range(len(rows)):
+        row, busiest, lead, lead_rank = rows[device], 0, -1, (False, -1)
+        for at in range(starts[device], starts[device + 1]):
+            talk, exchange = talks[at], exchanges[at]
+            young = _missed(spells, at) >= _MISSED_WINDOWS
+            if at == starts[device]:
+                row["top-conversation_share"] = talk.packets / row["packets_all_count"]
+                row["top-port-class"] = PORT_CLASSES[talk.port]
+            _count(row, talk)
+            if young:
+                _count_young(row, talk, exchange)
+            if talk.serving and talk.ip_protocol:
+                busiest = max(busiest, talk.packets)
+                heavy = 3 * talk.packets >= busiest
+                row["heavy-callers_count"] += heavy and _is_new_caller(callers, _HEAVY, talk)
+                row["young-callers_count"] += young and _is_new_caller(callers, _YOUNG, talk)
+                rank = young, _PACKETS_PER_OPEN * exchange.opens + exchange.messages[REQUESTS]
+                if rank > lead_rank:
+                    lead, lead_rank = at, rank
+        if lead >= 0:
+            _describe_lead(row, talks[lead], exchanges[lead], spells, lead)
+
+    # A caller's own row is complete only now.
+    for at in range(len(talks)):
+        talk = talks[at]
+        if talk.serving and talk.peer_device >= 0 and _missed(spells, at) >= _MISSED_WINDOWS:
+            row, its = rows[talk.device], rows[talk.peer_device]
+            row["young-callers_reach"] = max(
+                row["young-callers_reach"], its["young-requested_count"]
+            )
+            row["young-callers_arp"] = max(row["young-callers_arp"], its["arp-requests_src_count"])

@@ -5,7 +5,6 @@ result does not depend on their order. Rows are only added while a window is ope
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from ipaddress import ip_network
 
@@ -204,8 +203,7 @@ class Directory(Struct, dict=True):
 
     def _changed(self) -> None:
         for derived in ("devices", "lookup"):
-            with suppress(AttributeError):
-                delattr(self, derived)
+            self.__dict__.pop(derived, None)
 
 
 def listed_host(entry: InventoryEntry) -> Host:

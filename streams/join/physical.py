@@ -37,7 +37,7 @@ def describe(
     series = sorted({(row, channel.topic, channel.field) for row, channel in pairs})
     places = {key: place for place, key in enumerate(series)}
     series_of_channel = np.array([places[row, c.topic, c.field] for row, c in pairs], np.int64)
-    on_main = np.array([topic_matches(main_topics[row], c.topic) for row, c in pairs], bool)
+    on_main = np.array([_is_on(main_topics[row], c.topic) for row, c in pairs], bool)
 
     rows = readings.rows
     channel, values, firsts = rows["channel"], rows["value"], rows["position"] == 0
@@ -84,15 +84,20 @@ def describe(
     return Physical(vectors, sensors.take(shown), [series[at][1:] for at in shown.tolist()], listed)
 
 
+def _is_on(topic_filter: str, topic: str) -> bool:
+    has_wildcard = "+" in topic_filter or "#" in topic_filter
+    return topic_matches(topic_filter, topic) if has_wildcard else topic == topic_filter
+
+
 def _spread(groups: np.ndarray, values: np.ndarray, size: int) -> _Spread:
     """Zeros for an empty group. Values are summed in sorted order, so arrival order is moot."""
-    order = np.lexsort((values, groups))
-    order = order[~np.isnan(values[order])]
+    order = values.argsort()[: len(values) - np.count_nonzero(np.isnan(values))]
     groups, values = groups[order], values[order].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
     samples = np.bincount(groups, minlength=size)
-    ends, filled = samples.cumsum(), samples > 0
     low, high = np.zeros((2, size))
-    low[filled], high[filled] = values[(ends - samples)[filled]], values[ends[filled] - 1]
+    low[groups] = high[groups] = values
+    np.minimum.at(low, groups, values)
+    np.maximum.at(high, groups, values)
     mean = (np.bincount(groups, values, size) / np.maximum(samples, 1)).clip(low, high)
     variance = np.bincount(groups, (values - mean[groups]) ** 2, size) / np.maximum(samples, 1)
     return _Spread(samples, mean, high, low, np.sqrt(variance))

@@ -1,13 +1,11 @@
 """`PUBLISH` records to readings. Python sees each distinct topic and payload once per batch."""
 
-import math
-
 import numpy as np
 
 from ....schema.addresses import ip_text, mac_text
 from ....schema.readings import READING, Channel, Readings, ValueType
 from ....schema.tally import Reason, Tally
-from ...payloads import parse_payload
+from ...payloads import NO_VALUES, parse_payload
 from .connections import read_segments
 from .state import CUT_SHORT, MALFORMED, OVERSIZED, REPEATED, STATE, UNKNOWN_ALIAS
 
@@ -18,6 +16,7 @@ _REASONS = {
     UNKNOWN_ALIAS: f"{Reason.UNKNOWN_DEVICE}: MQTT topic alias",
     REPEATED: f"{Reason.REPEATED}: MQTT publish",
 }
+_BARE_NUMBER = ValueType.NUMERIC, []  # whose value the kernel has read
 
 
 class PublishReader:
@@ -34,7 +33,8 @@ class PublishReader:
         while len(segments):
             segments = segments[read_segments(data, segments, packets, state) :]
             if count := int(state["publish_count"]):
-                parts.append(_readings(state["publishes"][:count], state["text"].data, packets))
+                text = state["text"][: state["text_bytes"]].tobytes()
+                parts.append(_readings(state["publishes"][:count], text, packets))
                 state["publish_count"] = state["text_bytes"] = 0
         for place, count in enumerate(state["aside"].tolist()):
             tally.readings += count
@@ -45,20 +45,20 @@ class PublishReader:
         return parts[0] if parts else Readings()
 
 
-def _readings(publishes: np.ndarray, text: memoryview, packets: np.ndarray) -> Readings:
+def _readings(publishes: np.ndarray, text: bytes, packets: np.ndarray) -> Readings:
     samples, content = _distinct(publishes["content"])
-    fields: dict[str, int] = {}
-    types, sizes, field_numbers, values = [], [], [], []
-    for _, _, digest, _, _, start, size in publishes[samples].tolist():
-        if digest:
-            value_type, numbers = parse_payload(bytes(text[start : start + size]))
-        else:
-            value_type, numbers = ValueType.NUMERIC, []
+    types, sizes, found = [], [], []
+    for digest, start, size in zip(
+        *(publishes[name][samples].tolist() for name in ("content", "payload_at", "payload_bytes")),
+        strict=True,
+    ):
+        value_type, numbers = parse_payload(text[start : start + size]) if digest else _BARE_NUMBER
         types.append(value_type)
         sizes.append(len(numbers) or 1)
-        for field, value in numbers or [("", math.nan)]:
-            field_numbers.append(fields.setdefault(field, len(fields)))
-            values.append(value)
+        found += numbers or NO_VALUES
+    fields: dict[str, int] = {}
+    field_numbers = [fields.setdefault(field, len(fields)) for field, _ in found]
+    values = [value for _, value in found]
 
     # One row for each value of each publish.
     sizes = np.array(sizes)
@@ -77,7 +77,8 @@ def _readings(publishes: np.ndarray, text: memoryview, packets: np.ndarray) -> R
     field = np.array(field_numbers)[value]
     samples, rows["channel"] = _distinct(publishes["origin"][publish] + field)
     return Readings(
-        _channels(publishes[publish[samples]], field[samples], list(fields), text, packets), rows
+        _channels(publishes.take(publish[samples]), field[samples], list(fields), text, packets),
+        rows,
     )
 
 
@@ -85,7 +86,7 @@ def _channels(
     publishes: np.ndarray,
     field_numbers: np.ndarray,
     fields: list[str],
-    text: memoryview,
+    text: bytes,
     packets: np.ndarray,
 ) -> list[Channel]:
     topics = publishes[["topic_at", "payload_at"]].tolist()
