@@ -1,6 +1,6 @@
 """The stored form of messages and snapshots: a magic, a version byte, then MessagePack."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +11,8 @@ from .errors import MessageError
 MAGIC = b"CPSN"
 VERSION = 1
 _PREFIX = MAGIC + bytes([VERSION])
+_ARRAY_BYTES = 0  # an extension type, whose bytes the decoder lends and does not copy
+_LONGEST_DESCRIPTION = 4000
 
 Stored = TypeVar("Stored")
 
@@ -36,7 +38,7 @@ def decode(data: bytes, kind: type[Stored]) -> Stored:
 def _pack(value: object) -> object:
     if isinstance(value, np.ndarray):
         raw = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
-        return _describe(value.dtype), value.shape, raw.data
+        return _describe(value.dtype), value.shape, msgpack.Ext(_ARRAY_BYTES, raw.data)
     if isinstance(value, np.generic):
         return value.item()
     raise NotImplementedError(f"{type(value).__name__} has no stored form")
@@ -44,8 +46,14 @@ def _pack(value: object) -> object:
 
 def _unpack(kind: type, packed: Any) -> np.ndarray:
     description, shape, raw = packed
-    # A copy is aligned and writable, so that kernels compile for one kind of array.
-    return np.frombuffer(bytearray(raw), _dtype(description)).reshape(shape)
+    if not isinstance(raw, bytearray) or len(description) > _LONGEST_DESCRIPTION:
+        raise ValueError("expected an array")
+    return np.frombuffer(raw, _dtype(str(description))).reshape(shape)
+
+
+def _copy(code: int, raw: memoryview) -> bytearray:
+    """A copy is aligned and writable, so that kernels compile for one kind of array."""
+    return bytearray(raw)
 
 
 @cache
@@ -55,14 +63,15 @@ def _describe(dtype: np.dtype) -> str:
     return " ".join(f"{name}={_describe(dtype[name])}" for name in dtype.names)
 
 
-def _dtype(description: object) -> np.dtype:
-    fields = [tuple(field.split("=")) for field in str(description).split()]
-    return np.dtype(fields, align=True) if "=" in str(description) else np.dtype(str(description))
+@lru_cache(maxsize=64)
+def _dtype(description: str) -> np.dtype:
+    fields = [tuple(field.split("=")) for field in description.split()]
+    return np.dtype(fields, align=True) if "=" in description else np.dtype(description)
 
 
 @cache
 def _decoder(kind: type) -> msgpack.Decoder:
-    return msgpack.Decoder(kind, dec_hook=_unpack)
+    return msgpack.Decoder(kind, dec_hook=_unpack, ext_hook=_copy)
 
 
 _ENCODER = msgpack.Encoder(enc_hook=_pack)

@@ -93,6 +93,7 @@ def _spread(groups: np.ndarray, values: np.ndarray, size: int) -> _Spread:
     """Zeros for an empty group. Values are summed in sorted order, so arrival order is moot."""
     order = values.argsort()[: len(values) - np.count_nonzero(np.isnan(values))]
     groups, values = groups[order], values[order].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+    values += 0.0  # -0.0 sorts as 0.0, so it must become that
     samples = np.bincount(groups, minlength=size)
     low, high = np.zeros((2, size))
     low[groups] = high[groups] = values
