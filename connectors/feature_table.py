@@ -1,6 +1,8 @@
 """Writes windows as a table under DataSense's column names, a chunk at a time."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +23,8 @@ _CHUNK_ROWS = 20_000
 _CHUNK_LISTED = 400_000
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.6fZ"
 _WHOLE_UNITS = ("_count", "-packets", "_present")
+_SIDE = re.compile("_(src|dst|all)$")
+_CODE = (1 << 32) - 1
 
 
 def write_feature_table(windows: Iterable[Window], path: Path) -> None:
@@ -44,7 +48,7 @@ def write_feature_table(windows: Iterable[Window], path: Path) -> None:
             if suffix == ".csv":
                 table.with_columns(_inert("device_name", "label_full")).sink_csv(whole)
             else:
-                table.sink_parquet(whole)
+                table.sink_parquet(whole, row_group_size=_CHUNK_ROWS)
             whole.replace(path)
         if failure:
             raise failure
@@ -137,42 +141,57 @@ def _lists(windows: Sequence[Window], sizes: np.ndarray) -> dict[str, pl.Series]
     """Each list column as Python literals, which is how the release writes them."""
     parts = [np.empty(0, LISTED) if w.listed is None else w.listed for w in windows]
     listed = join_records(parts, LISTED)
-    first_rows = np.repeat(
-        sizes.cumsum() - sizes, np.array([len(part) for part in parts], np.int64)
-    )
-    members = pl.DataFrame(
-        {name: np.ascontiguousarray(listed[name]) for name in ("column", "high", "low")}
-        | {"row": listed["device"] + first_rows}
-    ).lazy()
-    queries = []
-    for name in LIST_COLUMNS:
-        stem = name.removesuffix("_all")
-        sides = [place for place, other in enumerate(LIST_COLUMNS) if other.startswith(stem)]
-        queries.append(
-            members.filter(pl.col("column").is_in(sides))
-            .unique(["row", "high", "low"])
-            .sort("row", "high", "low")
-            .with_columns(text=_text(name))
-            .group_by("row", maintain_order=True)
-            .agg(pl.col("text").head(MAX_LISTED_VALUES))
-            .select("row", pl.format("['{}']", pl.col("text").list.join("', '")))
+    first_rows = np.repeat(sizes.cumsum() - sizes, np.array([len(part) for part in parts], int))
+    rows, columns = listed["device"] + first_rows, listed["column"].astype(np.uint8)
+    lists = {}
+    for stem, places in groupby(enumerate(LIST_COLUMNS), lambda it: _SIDE.sub("", it[1])):
+        sides = dict(places)
+        chosen = np.flatnonzero((min(sides) <= columns) & (columns <= max(sides)))
+        values, codes = _encoded(listed["high"][chosen], listed["low"][chosen])
+        texts = values.select(_text(stem)).to_series()
+        members, column = rows[chosen] << 32 | codes, columns[chosen]
+        for place, name in sides.items():
+            own = members if name.endswith("_all") else members.compress(column == place)
+            lists[name] = _literals(np.sort(own), texts, int(sizes.sum()))
+    return lists
+
+
+def _encoded(high: np.ndarray, low: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
+    """The distinct values in order, so that each is spelt once, and each value's place there."""
+    lows, codes = np.unique(low, return_inverse=True)
+    if not high.any():
+        return pl.DataFrame({"high": np.zeros_like(lows), "low": lows}), codes
+    highs, high_codes = np.unique(high, return_inverse=True)
+    pairs, codes = np.unique(high_codes << 32 | codes, return_inverse=True)
+    return pl.DataFrame({"high": highs[pairs >> 32], "low": lows[pairs & _CODE]}), codes
+
+
+def _literals(members: np.ndarray, texts: pl.Series, rows: int) -> pl.Series:
+    """`members` are sorted, and each is `row << 32 | code`."""
+    members = members.compress(np.diff(members, prepend=-1) != 0)
+    found = (
+        pl.DataFrame({"row": members >> 32, "text": texts.gather(members & _CODE)})
+        .set_sorted("row")
+        .group_by("row", maintain_order=True)
+        .agg("text")
+        .select(
+            "row",
+            pl.format("['{}']", pl.col("text").list.head(MAX_LISTED_VALUES).list.join("', '")),
         )
-    return {
-        name: pl.repeat("[]", int(sizes.sum()), eager=True).scatter(found["row"], found[:, 1])
-        for name, found in zip(LIST_COLUMNS, pl.collect_all(queries), strict=True)
-    }
+    )
+    return pl.repeat("[]", rows, eager=True).scatter(found["row"], found[:, 1])
 
 
-def _text(column: str) -> pl.Expr:
+def _text(stem: str) -> pl.Expr:
     low = pl.col("low")
-    if "_ips_" in column:
+    if stem == "network_ips":
         return pl.struct("high", "low").map_batches(_ip_texts, pl.String)
-    if "_macs_" in column:
+    if stem == "network_macs":
         digits = pl.lit(pl.Series([f"{octet:02x}" for octet in range(256)]))
         return pl.concat_str([digits.gather(octet) for octet in _octets(6)], separator=":")
-    if "_ports_" in column:
+    if stem == "network_ports":
         return low.cast(pl.String)
-    if "_protocols_" in column:
+    if stem == "network_protocols":
         return pl.lit(pl.Series([protocol.name for protocol in PROTOCOLS])).gather(low)
     return pl.lit(pl.Series([kind.name.lower() for kind in ValueType])).gather(low)
 

@@ -116,13 +116,12 @@ class Traffic(Struct):
 
     def listed(self) -> np.ndarray:
         members = self.sets.listed
-        members = members.take(np.flatnonzero(members["set"] % SETS < CONVERSATIONS))
-        values = np.zeros(len(members), LISTED)
-        values["high"], values["low"] = members["high"], members["low"]
-        values["device"], values["column"] = (
-            members["set"] // SETS,
-            _SET_LISTS[members["set"] % SETS],
-        )
+        which = members["set"] & (SETS - 1)
+        places = np.flatnonzero(which < CONVERSATIONS)
+        values = np.zeros(len(places), LISTED)
+        values["high"], values["low"] = members["high"][places], members["low"][places]
+        values["device"] = members["set"][places] // SETS
+        values["column"] = _SET_LISTS[which[places]]
         devices, sides, codes = np.nonzero(self.protocols)
         protocols = np.zeros(len(codes), LISTED)
         protocols["low"], protocols["device"] = codes, devices

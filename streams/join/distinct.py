@@ -105,7 +105,7 @@ class Sets(NamedTuple):
 
     def conversations(self) -> tuple[np.ndarray, np.ndarray]:
         """Their members, and their exchanges."""
-        places = np.flatnonzero(self.listed["set"] % SETS == CONVERSATIONS)
+        places = np.flatnonzero(self.listed["set"] & (SETS - 1) == CONVERSATIONS)
         return self.members.take(places), self.exchanges.take(places)
 
     def counts(self) -> np.ndarray:
