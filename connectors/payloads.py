@@ -78,11 +78,10 @@ def _type(value: object) -> ValueType:
 
 
 def _gather(container: Any, path: str, depth: int, values: Values) -> Values:
-    is_object = type(container) is dict
-    for key, member in container.items() if is_object else enumerate(container):
-        if is_object and _is_bookkeeping(key[:100]):
+    for key, member in container.items() if type(container) is dict else enumerate(container):
+        if type(key) is str and _is_bookkeeping(key[:100]):
             continue
-        name = f"{path}.{key}" if path else key if is_object else str(key)
+        name = f"{path}.{key}" if path else f"{key}"
         if type(member) in _CONTAINERS:
             if depth < MAX_JSON_DEPTH:
                 _gather(member, name, depth + 1, values)

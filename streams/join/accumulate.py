@@ -22,6 +22,7 @@ from .distinct import (
     Sets,
     add,
     foresee,
+    foresee_news,
     is_news,
     needs_room,
     place_of_conversation,
@@ -32,9 +33,9 @@ from .survey import has_macs, was_routed
 from .totals import GROUP, SQUARES, SUM, add_group, begin_measuring, is_opening, measure
 
 _MOST_GROUPS = 1 << 16
-_ALL_VALUES = 63
 _SLOTS = 2 * _MOST_GROUPS
 _MEMBERS_PER_PACKET = 32
+_ALL_VALUES = (1 << CONVERSATIONS) - 1  # as `_changes` has them
 
 
 class Groups(NamedTuple):
@@ -219,10 +220,10 @@ def _foresee_packet(cache: Groups, sets: Sets, packets: Records, kinds: Records,
     if at + 2 * AHEAD < len(kinds):
         prefetch(cache.slots, kinds[unsigned(at + 2 * AHEAD)].hash & (_SLOTS - 1))
         kind, packet = kinds[unsigned(at + AHEAD)], packets[unsigned(at + AHEAD)]
-        place = cache.slots[kind.hash & (_SLOTS - 1)] - 1
+        place = wide(cache.slots[kind.hash & (_SLOTS - 1)]) - 1
         if place < 0:
-            place = cache.used[0] + AHEAD
-            prefetch(sets.noted, _digest(kind, packet) & (len(sets.noted) - 1))
+            place = wide(cache.used[0]) + AHEAD  # about where a new group will go
+            foresee_news(sets, _digest(kind, packet))
         prefetch(cache.groups, place)
         prefetch(cache.latest, place)
 
@@ -258,6 +259,7 @@ def accumulate(
             group = cache.groups[place]
             group.slot = slot
             _begin_group(group, kind, packet, by_ip)
+            # Often these headers were seen already, with other flags or in an earlier stretch.
             changes = -1 if is_news(sets, _digest(kind, packet)) else 1 << CONVERSATIONS
         else:
             group, before = cache.groups[place], cache.latest[place]

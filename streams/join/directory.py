@@ -203,7 +203,7 @@ class Directory(Struct, dict=True):
 
     def _changed(self) -> None:
         for derived in ("devices", "lookup"):
-            self.__dict__.pop(derived, None)
+            vars(self).pop(derived, None)
 
 
 def listed_host(entry: InventoryEntry) -> Host:

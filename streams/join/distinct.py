@@ -40,9 +40,8 @@ _REGISTER_BITS = 15
 _REGISTERS = 1 << _REGISTER_BITS
 _LEAST_MEMBERS, _MOST_MEMBERS = 1 << 12, 1 << 20
 _LEAST_SKETCHES, _MOST_SKETCHES = 1 << 5, 1 << 11
-_TAG = (
-    1 << 31
-) - 2 * _MOST_MEMBERS  # bits of its hash in a slot, which spare reading other members
+# A slot has spare bits. With some of its member's hash there, a search reads no other members.
+_TAG = (1 << 31) - 2 * _MOST_MEMBERS
 _SIEVE_BYTES = 1 << 14
 _SKETCHES_PER_PACKET = 24  # four devices with six sets
 _MEMBERS, _SKETCHES = 0, 1
@@ -96,6 +95,7 @@ class Sets(NamedTuple):
 
     @property
     def is_well_used(self) -> bool:
+        """False for the large stores that a flood leaves behind."""
         members, sketches = 8 * self.used + (_LEAST_MEMBERS, _LEAST_SKETCHES)
         return len(self.members) <= members and len(self.sketches) <= sketches
 
@@ -157,6 +157,11 @@ def foresee(sets: Sets, key: tuple[int, int, int, int], imminent: bool) -> None:
     else:
         prefetch(sets.slots, slot)
         prefetch(sets.sets, key[0])
+
+
+@inlined
+def foresee_news(sets: Sets, digest: int) -> None:
+    prefetch(sets.noted, digest & (len(sets.noted) - 1))
 
 
 @inlined

@@ -48,6 +48,8 @@ def inlined(function: Function) -> Function:
 
 @intrinsic
 def _prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Numba has no prefetch of its own, so this emits LLVM's."""
+
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         first = context.make_array(array)(context, builder, arguments[0]).data
         start = builder.bitcast(builder.gep(first, [arguments[1]]), voidptr_t)

@@ -113,7 +113,7 @@ def survey(
     packets: Records,
     owners: Records,
     lookup: Lookup,
-    claims: np.ndarray,
+    claims: Records,
     macs: np.ndarray,
     ips: np.ndarray,
     sighted: np.ndarray,

@@ -32,6 +32,7 @@ NONE, NUMERIC, ARRAY, STRING, OBJECT = ValueType
         ('{"Time": "2026", "PM2.5": {"raw": [3]}}', OBJECT, {"PM2.5.raw.0": 3}),
         ('{"deviceId": 1, "ts": 2, "created_at": 3, "seq": 4, "humid": 5}', OBJECT, {"humid": 5}),
         ('{"time_ms": 1, "cycle_time": 2}', OBJECT, {"cycle_time": 2}),
+        ('{"ratio[nan]": 1}', OBJECT, {"ratio[nan]": 1}),
     ],
 )
 def test_a_payload_gives_its_type_and_numbers_as_text_or_bytes(payload, kind, values):
