@@ -110,7 +110,8 @@ def _changes(packet: Any, before: Any) -> int:
 @inlined
 def _digest(kind: Any, packet: Any) -> int:
     """Of all that decides which values go into which sets."""
-    digest = wide(packet.traits) << 32 | wide(packet.src_port) << 16 | packet.dst_port
+    ports = wide(packet.src_port) << 16 | packet.dst_port
+    digest = wide(kind.broadcast) << 40 | wide(packet.traits) << 32 | ports
     for word in (
         kind.who,
         *(packet.src_mac, packet.src_ip_high, packet.src_ip_low),

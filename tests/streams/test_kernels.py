@@ -36,7 +36,7 @@ def test_memory_from_another_run_holds_nothing_of_it():
 
 
 def test_a_conversation_goes_on_being_counted_when_a_flood_fills_its_set():
-    polls = frames([1, 2, 8, 9], HMI, PLC, dst_port=[502, 102, 502, 502])
+    polls = frames([1, 2, 8, 9], HMI, PLC, dst_port=[7001, 7002, 7001, 7001])
     (window,), _ = run(in_order(polls, flood(3, 3 * MAX_LISTED_VALUES)))
     assert feature(window, PLC[0], "served_count") == MAX_LISTED_VALUES
     assert feature(window, PLC[0], "top-conversation_share") == 3 / (3 * MAX_LISTED_VALUES + 4)
@@ -46,6 +46,13 @@ def test_headers_that_recur_with_other_flags_keep_their_own_ports():
     ports, flags = [1000, 1000, 1001, 1002], [p.SYN, p.ACK, p.RST, p.ACK]
     (window,), _ = run(frames([1, 2, 3, 4], HMI, PLC, src_port=ports, tcp_flags=flags))
     assert feature(window, PLC[0], "ports_src_count") == 3
+
+
+def test_an_arp_request_does_not_hide_the_reply_with_the_same_addresses():
+    plc, hmi = ("", PLC[1]), ("", HMI[1])
+    arp = frames([1, 2], hmi, plc, traits=p.IS_ARP, operation=[p.ARP_REQUEST, p.ARP_REPLY])
+    (window,), _ = run(in_order(arp, frames(3, plc, hmi)))
+    assert feature(window, PLC[1], "ips_src_count") == 2
 
 
 def test_the_order_of_two_zeros_is_moot():
