@@ -10,7 +10,8 @@ from ..streams.evaluation import Figures, ModelFigures
 
 
 def print_figures(figures: Figures) -> None:
-    title = f"{figures.windows:,} device-windows of {len(figures.runs):,} runs"
+    runs = "one run" if len(figures.runs) == 1 else f"{len(figures.runs):,} runs"
+    title = f"{figures.windows:,} device-windows of {runs}"
     table = Table(
         title, *(Column(name, justify="right") for name in figures.models), box=SIMPLE_HEAD
     )

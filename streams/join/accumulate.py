@@ -167,13 +167,13 @@ def _conversation(group: Any, packet: Any, end: int) -> tuple[int, int, int, int
 
 
 @inlined
-def _end_run(sets: Sets, group: Any, packet: Any) -> None:
+def _end_run(sets: Sets, group: Any, packet: Any, lasting: bool) -> None:
     """Credits the group's latest packets to the conversation that `packet` is in."""
     ends = group.ends
     for party in range(group.parties if packet.traits & (HAS_IP | IS_ARP) else 0):
         end = group.party_ends[party]
         which, high, low, service = _conversation(group, packet, end)
-        place = place_of_conversation(sets, which, high, low, service)
+        place = place_of_conversation(sets, which, high, low, service, lasting)
         if place >= 0:
             far = 2 if end < 2 else 0
             peer = ends[far] if ends[far + 1] == NO_DEVICE else ends[far + 1]
@@ -208,7 +208,7 @@ def end_groups(cache: Groups, totals: np.ndarray, protocols: np.ndarray, sets: S
     for place in range(cache.used[0]):
         _foresee_ending(cache, place, totals, sets)
         group, packet = cache.groups[place], cache.latest[place]
-        _end_run(sets, group, packet)
+        _end_run(sets, group, packet, True)
         add_group(totals, protocols, group, packet)
         unclaimed += group.packets * (group.parties == 0)
         cache.slots[group.slot] = 0
@@ -266,7 +266,7 @@ def accumulate(
             group, before = cache.groups[place], cache.latest[place]
             changes = _changes(packet, before)
             if changes & 3 << IPS or kind.service != group.service:
-                _end_run(sets, group, before)
+                _end_run(sets, group, before, False)
                 group.service, changes = kind.service, changes | 1 << CONVERSATIONS
         if changes:
             cache.latest[place] = packet

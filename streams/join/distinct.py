@@ -38,7 +38,7 @@ SET = np.dtype([("size", "<i4"), ("sketch", "<i4")], align=True)  # sketch zero 
 
 _REGISTER_BITS = 15
 _REGISTERS = 1 << _REGISTER_BITS
-_LEAST_MEMBERS, _MOST_MEMBERS = 1 << 12, 1 << 20
+_LEAST_MEMBERS, _MOST_MEMBERS = 1 << 12, 1 << 22
 _LEAST_SKETCHES, _MOST_SKETCHES = 1 << 5, 1 << 11
 # A slot has spare bits. With some of its member's hash there, a search reads no other members.
 _TAG = (1 << 31) - 2 * _MOST_MEMBERS
@@ -194,11 +194,11 @@ def _file(sets: Sets, slot: int, place: int) -> None:
 
 
 @inlined
-def _place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
+def _place_of(sets: Sets, which: int, high: int, low: int, service: int, most: int) -> int:
     """The member's place, after adding it if there is room; else -1."""
     slot, place = _find(sets, which, high, low, service)
     used = sets.used[_MEMBERS]
-    if place >= 0 or sets.sets[which].size >= MAX_LISTED_VALUES or used == len(sets.members):
+    if place >= 0 or sets.sets[which].size >= most or used == len(sets.members):
         return place
     member = sets.members[used]
     member.set, member.high, member.low, member.service = which, high, low, service
@@ -210,13 +210,20 @@ def _place_of(sets: Sets, which: int, high: int, low: int, service: int) -> int:
 
 
 @inlined
-def place_of_conversation(sets: Sets, which: int, high: int, low: int, service: int) -> int:
-    """In a flood, the sieve turns most away from a full set without a search."""
+def place_of_conversation(
+    sets: Sets, which: int, high: int, low: int, service: int, lasting: bool
+) -> int:
+    """In a flood, the sieve turns most away from a full set without a search.
+
+    A flood's conversations follow each other within one group of packets. A `lasting` one was its
+    group's last, and has room kept for it, so that a flood cannot hide the real ones.
+    """
+    most = MAX_LISTED_VALUES << lasting
     hashed = _hash(which, high, low, service)
     byte, bit = hashed >> 3 & (_SIEVE_BYTES - 1), 1 << (hashed & 7)
-    if sets.sets[unsigned(which)].size < MAX_LISTED_VALUES:
+    if sets.sets[unsigned(which)].size < most:
         sets.sieve[byte] |= bit
-    return _place_of(sets, which, high, low, service) if sets.sieve[byte] & bit else -1
+    return _place_of(sets, which, high, low, service, most) if sets.sieve[byte] & bit else -1
 
 
 @inlined
@@ -232,7 +239,8 @@ def _sketch(sets: Sets, sketch: int, high: int, low: int) -> None:
 def add(sets: Sets, which: int, high: int, low: int) -> None:
     state = sets.sets[unsigned(which)]
     if not state.sketch:
-        if _place_of(sets, which, high, low, 0) >= 0 or sets.used[_SKETCHES] == len(sets.sketches):
+        listed = _place_of(sets, which, high, low, 0, MAX_LISTED_VALUES) >= 0
+        if listed or sets.used[_SKETCHES] == len(sets.sketches):
             return
         state.sketch = sets.used[_SKETCHES]
         sets.used[_SKETCHES] += 1

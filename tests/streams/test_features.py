@@ -149,3 +149,11 @@ def test_a_refusal_belongs_to_its_attempt_though_the_client_has_the_lower_port()
     refusal = frames(2, PLC, HMI, tcp_flags=p.RST | p.ACK, src_port=13969, dst_port=3560)
     (window,), _ = run(in_order(attempt, refusal))
     assert window.conversations[["port", "packets"]].tolist() == [(13969, 2)] * 2
+
+
+def test_a_forged_flood_does_not_hide_a_devices_real_conversations():
+    flood = frames(np.linspace(1, 9, 3_000), host(9), PLC, tcp_flags=p.SYN, dst_port=80)
+    flood["src_ip_low"] = IPV4_PREFIX + (11 << 24) + np.arange(len(flood))
+    (window,), _ = run(in_order(frames(np.arange(0, 10, 0.5), HMI, PLC), flood))
+    talks = window.conversations
+    assert talks["packets"][talks["serving"] & (talks["port"] == 502)].tolist() == [20]

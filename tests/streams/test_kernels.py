@@ -38,7 +38,7 @@ def test_memory_from_another_run_holds_nothing_of_it():
 def test_a_conversation_goes_on_being_counted_when_a_flood_fills_its_set():
     polls = frames([1, 2, 8, 9], HMI, PLC, dst_port=[7001, 7002, 7001, 7001])
     (window,), _ = run(in_order(polls, flood(3, 3 * MAX_LISTED_VALUES)))
-    assert feature(window, PLC[0], "served_count") == MAX_LISTED_VALUES
+    assert feature(window, PLC[0], "served_count") == MAX_LISTED_VALUES + 1  # and the flood's last
     assert feature(window, PLC[0], "top-conversation_share") == 3 / (3 * MAX_LISTED_VALUES + 4)
 
 
