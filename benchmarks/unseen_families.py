@@ -1,10 +1,12 @@
 """Does an attack raise an incident when the model has never met its family?
 
-    python -m benchmarks.unseen_families
+    python -m benchmarks.unseen_families [FAMILY...]
 
 For each family, a small model is trained without it, and the diagnoser watches new plants that
 suffer only that family. All data is simulated.
 """
+
+import sys
 
 import numpy as np
 from msgspec import structs
@@ -43,6 +45,8 @@ def main() -> None:
     split = RECIPE.split(read_labelled([], TRAINING_PLANTS, seed=10))
     print("| Family left out | Runs | Raised an incident |\n|---|---|---|")
     for seed, family in enumerate(ATTACKS, 11):
+        if sys.argv[1:] and family not in sys.argv:
+            continue
         bundle = Trainer(without(split, family), RECIPE).run()
         figures = watch(bundle, seed, plants=TEST_PLANTS, families=[family])
         print(f"| {family} | {figures.attacks} | {figures.caught:.0%} |", flush=True)

@@ -87,22 +87,31 @@ _LATEST_STARTS = np.array([sign.latest_start for sign in SIGNS])
 
 
 class ConductBaseline(Struct, eq=False):
+    """Arrays are by slot and sign."""
+
     totals: np.ndarray = field(default_factory=lambda: np.zeros((0, len(SIGNS)), np.float32))
+    suffered: np.ndarray = field(default_factory=lambda: np.zeros((0, len(SIGNS)), bool))
 
     def reset(self, slots: np.ndarray) -> None:
-        self.totals = grown(self.totals, int(slots.max()) + 1)
-        self.totals[slots] = 0
+        rows = int(slots.max()) + 1
+        self.totals, self.suffered = grown(self.totals, rows), grown(self.suffered, rows)
+        self.totals[slots] = self.suffered[slots] = 0
 
     def observe(self, slots: np.ndarray, cyber: np.ndarray, visited: np.ndarray) -> np.ndarray:
-        """(devices, SIGNS): which alarm. A sign can begin only at a `visited` device."""
-        totals = self.totals[slots]
-        if len(rows := np.flatnonzero(visited | totals.any(1))):
+        """(devices, SIGNS): which alarm.
+
+        A sign can begin at a `visited` device, and where it has alarmed before: an attacker that
+        comes back is no longer a new client.
+        """
+        totals, exposed = self.totals[slots], visited[:, None] | self.suffered[slots]
+        if len(rows := np.flatnonzero((exposed | (totals > 0)).any(1))):
             own = cyber[rows]
             shares = np.stack([sign.share(lambda stem: own[:, _place(stem)]) for sign in SIGNS], 1)
-            may_start = visited[rows, None] & (own[:, _place("lead-age"), None] <= _LATEST_STARTS)
+            may_start = exposed[rows] & (own[:, _place("lead-age"), None] <= _LATEST_STARTS)
             going = (shares > 0) & (may_start | (totals[rows] > 0))
             totals[rows] = np.where(going, np.minimum(totals[rows] + shares, 1), 0)
             self.totals[slots] = totals
+            self.suffered[slots] |= totals >= 1
         return totals >= 1
 
 

@@ -63,6 +63,11 @@ def test_a_quiet_attack_by_a_new_client_is_one_incident_even_in_the_first_minute
     assert evidence in incident["message"]
 
 
+def test_an_attacker_that_comes_back_is_reported_again():
+    both = np.append(every(1, 300), every(1, 900))
+    assert judged(requests(both, 80, varied(both)), seconds=1_000).causes == ["traffic"] * 2
+
+
 ORDINARY = {
     "a login": [knocks(300, 22), requests(every(0.5, 301), 22, 64)],
     "a port check": [knocks(every(5, 300), 80)],
