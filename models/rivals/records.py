@@ -100,10 +100,8 @@ class RecordTrainer(Loop):
         self._fit("", None, on_step, lambda epoch: None)
         return self._network
 
-    def _set_mode(self, step: int) -> None:
+    def _schedule(self, step: int, norms: list[nn.BatchNorm1d]) -> None:
         """The paper's learning rate is constant."""
-        if step % self.epoch_steps == 0:
-            self._network.train()
 
     def _batch_loss(self, rng: np.random.Generator) -> Tensor:
         rows = torch.from_numpy(rng.integers(len(self._train[1]), size=self.recipe.batch))
