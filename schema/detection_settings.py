@@ -74,7 +74,7 @@ class DetectionSettings(Section):
     attack_probability: float = Field(default=0.5, gt=0, lt=1)
     """The least probability of an attack, by the model, for an `attack` verdict."""
     warm_up_s: int = Field(default=180, ge=WINDOW_S)
-    """How long a device is watched before its baseline can give an `anomaly` verdict."""
+    """How long a device is watched before its packet counts can give an `anomaly` verdict."""
     sensor_trust_s: int = Field(default=86_400, ge=0)
     """How long a sensor is watched before any value out of its range can open an incident."""
     close_after_s: int = Field(default=30, ge=WINDOW_S)
