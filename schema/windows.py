@@ -74,6 +74,8 @@ class Window(Struct, tag="window", kw_only=True, eq=False):
     index: int  # on the epoch grid; it jumps, either way, where the input's clock did
     packet_feed: FeedState
     reading_feed: FeedState
+    belated: bool = False
+    """From a tap's backlog: packets alone, for a time that was already sent without them."""
     devices: list[Device]  # quiet ones too
     cyber: np.ndarray  # (devices, CYBER), float64
     physical: np.ndarray  # (devices, PHYSICAL), float64

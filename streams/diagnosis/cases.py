@@ -122,7 +122,9 @@ class Case(Struct):
                 k: at for k, at in self.links.items() if self.windows - at <= _LINK_WINDOWS
             }
         self.links.update(dict.fromkeys(event.links, self.windows))
-        self.last_tick, self.end_ns = tick, start_ns + WINDOW_NS
+        self.last_tick = tick
+        self.start_ns = min(self.start_ns, start_ns)  # a belated window may be the earliest
+        self.end_ns = max(self.end_ns, start_ns + WINDOW_NS)
         if tick != self.attack_tick and any(each.kind == "attack" for each in findings):
             self.attack_tick, self.attack_windows = tick, self.attack_windows + 1
         # Both ends of one conversation are one piece of evidence, not two.

@@ -23,7 +23,7 @@ _MOST_ERRANDS = 100  # packets in a window
 
 class Watchman(Struct):
     windows: int = 0
-    index: int | None = None
+    index: int | None = None  # of the latest window that was not belated
     from_packets: bool = False  # a feature table, whose gaps are no news, has no conversations
     packets_until_ns: int | None = None  # the end of the last window with the feed up
     readings_until_ns: int | None = None
@@ -34,7 +34,9 @@ class Watchman(Struct):
     lurkers: dict[str, None] = {}  # new devices that have only run errands so far
 
     def jumps(self, window: Window) -> bool:
-        return self.index is not None and not 0 < window.index - self.index <= HISTORY_WINDOWS
+        if self.index is None or window.belated:
+            return False
+        return not 0 < window.index - self.index <= HISTORY_WINDOWS
 
     def watch_feeds(self, window: Window, sensors: SensorBaseline) -> list[Finding]:
         findings = []
@@ -43,14 +45,16 @@ class Watchman(Struct):
             clue = Clue(1, Evidence("", "clock", "jump in time", "s", jump_s, 0.0, 0.0, 0.0))
             since_ns = min(self.index + 1, window.index) * WINDOW_NS
             findings.append(Finding("feed", Cause.GAP, 1, clues=[clue], since_ns=since_ns))
-        self.windows, self.index = self.windows + 1, window.index
+        self.windows += 1
         self.from_packets |= bool(len(window.conversations)) or window.packet_feed != "up"
 
         if window.packet_feed == "up":
             self.packets_until_ns = window.start_ns + WINDOW_NS
         elif window.packet_feed == "down" and self.packets_until_ns is not None:
             findings.append(Finding("feed", Cause.PACKET_FEED, 1, since_ns=self.packets_until_ns))
-        self._listen(window, sensors)
+        if not window.belated:
+            self.index = window.index
+            self._listen(window, sensors)
         if self.readings_dead:
             findings.append(Finding("feed", Cause.READING_FEED, 1, since_ns=self.readings_until_ns))
         return findings

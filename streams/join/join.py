@@ -7,6 +7,7 @@ join merges those two sequences, so its output cannot depend on how the inputs i
 from msgspec import Struct, field
 
 from ...schema import wire
+from ...schema.limits import WINDOW_NS
 from ...schema.messages import (
     Begin,
     Drained,
@@ -23,7 +24,7 @@ from ...schema.windows import RunEnd
 from .clock import NEVER
 from .directory import listed_host
 from .packet_feed import PacketFeed
-from .reading_feed import ReadingFeed
+from .reading_feed import PACE, ReadingFeed
 from .rows import RowBuilder
 
 _OPEN_WINDOWS = 4
@@ -82,7 +83,10 @@ class Join(Struct):
 
     @property
     def packet_clock_ns(self) -> int | None:
-        return None if self.packets.clock.now_ns == NEVER else self.packets.clock.now_ns
+        """Ticks follow it, so behind a backlog it still releases the windows sealed before."""
+        releasing_ns = self.packets.belated_before * WINDOW_NS + PACE.grace_ns
+        now_ns = self.packets.clock.now_ns
+        return None if now_ns == NEVER else max(now_ns, releasing_ns)
 
     @property
     def reading_clock_ns(self) -> int | None:
@@ -108,7 +112,12 @@ class Join(Struct):
     def _merge(self) -> list[JoinOutput]:
         packets, readings = self.packets.sealed, self.readings.sealed
         output: list[JoinOutput] = []
-        while (packets or self.packets.ended) and (readings or not self.waits_for_readings):
+        while packets or self.packets.ended:
+            if packets and packets[0].belated:  # its readings went out the first time
+                output.append(self.rows.build(self.begin, packets.pop(0), None, self._take_tally()))
+                continue
+            if self.waits_for_readings and not readings:
+                break
             if not packets and not readings:
                 self.finished = True
                 return [*output, RunEnd(self.rows.sequence, self._take_tally())]

@@ -2,6 +2,9 @@
 
 A window's packets are held, then surveyed for devices and counted, in stretches of a fixed
 length. So memory is bounded in a flood, and batching cannot change what is discovered when.
+
+A tap that was cut off from Kafka sends its backlog after ticks have sealed that time as down.
+The clock then goes back for it, and those windows are sealed again, as belated ones.
 """
 
 from collections.abc import Iterable
@@ -32,6 +35,7 @@ PACE = Pace(grace_ns=5 * SECOND_NS, leap_ns=15 * SECOND_NS, burst=STRETCH_PACKET
 class PacketWindow(Struct):
     index: int
     state: FeedState
+    belated: bool
     devices: list[Device]
     cyber: np.ndarray
     conversations: np.ndarray
@@ -49,6 +53,8 @@ class PacketFeed(Struct):
     timeline: Timeline = field(default_factory=Timeline)
     undecided: PacketBatch | None = None  # after a leap in time
     previous_ns: int = NEVER
+    cut_at: int | None = None  # while the feed is down: the oldest window that was open then
+    belated_before: int = NEVER  # a window
     held: dict[int, list[Piece]] = {}
     publishes: HeldReadings = field(default_factory=HeldReadings)
     traffic: Traffic | None = None  # of the oldest open window, once part of it is counted
@@ -63,18 +69,29 @@ class PacketFeed(Struct):
         self.tally.add(batch.tally)
         self.tally.packets += len(batch.packets)
         self.tally.readings += batch.publishes.messages * self.counts_readings
+        first_ns = int(batch.packets["time_ns"][0]) if len(batch.packets) else batch.clock_ns
+        if first_ns is not None:
+            self._resume(first_ns)
         if batch.clock_ns is None:
             self._judge(batch, NEVER)
         else:
             self._advance(batch, batch.clock_ns, alive=True)
 
     def mark_down(self, clock_ns: int) -> None:
+        if self.timeline.is_up:
+            self.cut_at = self.clock.floor
         self._advance(PacketBatch(), clock_ns, alive=False)
 
     def end(self) -> None:
         self._judge(PacketBatch(), FOREVER)
         self._seal(self.timeline.remaining(self.held))
         self.ended = True
+
+    def _resume(self, first_ns: int) -> None:
+        cut_at, floor, self.cut_at = self.cut_at, self.clock.floor, None
+        if cut_at is not None and cut_at <= first_ns // WINDOW_NS < floor:
+            self._rewind(first_ns)
+            self.belated_before = floor
 
     def _advance(self, batch: PacketBatch, clock_ns: int, alive: bool) -> None:
         self._judge(batch, clock_ns)
@@ -109,7 +126,7 @@ class PacketFeed(Struct):
 
     def _rewind(self, now_ns: int) -> None:
         self._seal(self.timeline.remaining(self.held))
-        self.clock = Clock(now_ns)
+        self.clock, self.belated_before = Clock(now_ns), NEVER
 
     def _hold(
         self, packets: np.ndarray, times_ns: np.ndarray, windows: np.ndarray, accepted: np.ndarray
@@ -176,6 +193,9 @@ class PacketFeed(Struct):
 
     def _seal(self, due: Iterable[tuple[int, FeedState]]) -> None:
         for window, state in due:
+            belated = window < self.belated_before
+            if belated and state != "up":
+                continue
             pieces = self.held.pop(window, [])
             traffic = self._count_stretch(window, pieces)
             while pieces:
@@ -186,6 +206,7 @@ class PacketFeed(Struct):
                 PacketWindow(
                     window,
                     state,
+                    belated,
                     devices,
                     cyber,
                     self.conversations.review(traffic.sets, devices, window, cyber),

@@ -59,6 +59,7 @@ class RowBuilder(Struct, dict=True):
             index=index,
             packet_feed=packets.state if packets else "absent",
             reading_feed=logged.state if logged else "absent",
+            belated=bool(packets and packets.belated),
             devices=devices,
             cyber=np.full((len(devices), len(CYBER)), np.nan),
             physical=np.zeros((len(devices), len(PHYSICAL))),

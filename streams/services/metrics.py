@@ -58,7 +58,7 @@ def count_set_aside(counts: Mapping[str, int]) -> None:
 def count_window(key: tuple[str, str], window: Window) -> None:
     site, run = key
     WINDOWS.labels(site_label(key)).inc()
-    if run == LIVE:
+    if run == LIVE and not window.belated:
         ended_s = (window.index + 1) * WINDOW_S
         WATERMARK_DELAY.labels(site).set_function(lambda: time.time() - ended_s)
         FEED_UP.labels(site, "packets").set(window.packet_feed == "up")

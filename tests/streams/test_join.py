@@ -242,7 +242,7 @@ def test_ticks_follow_a_clock_that_steps_back():
     assert join.lead == 1
 
 
-def test_a_backlog_from_before_the_ticks_is_late_and_holds_nothing_up():
+def test_readings_from_before_the_ticks_are_late_and_hold_nothing_up():
     join = Join()
     output = join.on_packets(PacketBatch(frames(np.arange(3200), HMI, PLC)))
     for second in range(0, 3000, 100):
@@ -252,3 +252,52 @@ def test_a_backlog_from_before_the_ticks_is_late_and_holds_nothing_up():
     assert np.all(np.diff(offsets_s(windows)) == 10)
     assert windows[-1].reading_feed == "up"
     assert tally.set_aside["late"] + sum(np.nansum(w.physical[:, 1]) for w in windows) == 636
+
+
+def cut_off_tap(packets):
+    """Its first 23 s arrive. Ticks then pass for 10 minutes, before the rest comes in pieces."""
+    inputs = [PacketBatch(packets[:23], clock_ns=int(at(21)))]
+    inputs += [FeedDown(int(at(second))) for second in range(83, 600, 7)]
+    return inputs + [PacketBatch(packets[start : start + 50]) for start in range(23, 700, 50)]
+
+
+@pytest.mark.parametrize("stale_tick", [False, True])
+@examples
+@given(seeds)
+def test_a_taps_backlog_is_joined_after_the_ticks_that_passed_it(stale_tick, seed):
+    rng, logged = np.random.default_rng(seed), readings(np.arange(700), "t")
+    packets = cut_off_tap(frames(np.arange(700), HMI, PLC))
+    packets[-9:-9] = [FeedDown(int(at(601)))] * stale_tick  # it was on its way
+    queues = [[*packets, End()], [ReadingBatch(logged.take(c)) for c in cuts(rng, 700)] + [End()]]
+    join, output = Join(), []
+    while any(queues):
+        number = rng.choice([number for number, queue in enumerate(queues) if queue])
+        output += (join.on_readings if number else join.on_packets)(queues[number].pop(0))
+        join = Join.restore(join.snapshot()) if rng.random() < 0.1 else join
+    windows, tally = split(output)
+
+    assert tally == Tally(700, 700)
+    assert sum(np.nan_to_num(feature(w, PLC[0], "packets_all_count")) for w in windows) == 700
+    timely = [window for window in windows if not window.belated]
+    assert offsets_s(timely) == list(range(0, 700, 10))
+    assert [feature(window, "t", "log_messages_count") for window in timely] == [10] * 70
+    belated = [window for window in windows if window.belated]
+    assert {(w.packet_feed, w.reading_feed) for w in belated} == {("up", "absent")}
+    assert sorted(set(offsets_s(belated))) == list(range(20, 580 + 10 * stale_tick, 10))
+
+
+def test_a_backlog_does_not_wait_for_readings_that_only_its_own_clock_can_release():
+    join, output = Join(), []
+    for body in cut_off_tap(frames(np.arange(700), HMI, PLC)):
+        output += join.on_packets(body)
+        output += join.on_readings(FeedDown(join.packet_clock_ns))
+        assert join.lead <= 1
+    assert offsets_s(output)[-1] == 670
+
+
+def test_a_tap_that_returns_with_no_backlog_repeats_no_window():
+    join = Join()
+    output = join.on_packets(Begin("packets"))
+    for body in (*cut_off_tap(frames(np.arange(23), HMI, PLC)), PacketBatch(clock_ns=int(at(626)))):
+        output += join.on_packets(body)
+    assert offsets_s(output) == list(range(0, 620, 10))

@@ -1,9 +1,20 @@
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from cpsnet.schema.messages import Begin, End, FeedDown, PacketBatch
 from cpsnet.schema.windows import Device
-from tests.streams.diagnosis.plant import date, exchange, outcome, polling, window, windows_of
-from tests.streams.traffic import host
+from cpsnet.streams.join import Join
+from tests.streams.diagnosis.plant import (
+    date,
+    exchange,
+    flood,
+    outcome,
+    polling,
+    window,
+    windows_of,
+)
+from tests.streams.traffic import at, host, in_order, split
 
 
 def site(length, reported, published, packets="up"):
@@ -90,3 +101,19 @@ def test_the_overflow_row_is_reported_once():
     ]
     (incident,) = outcome(full).incidents
     assert "more than 20,000 devices" in incident["message"]
+
+
+def test_an_attack_during_a_taps_outage_is_reported_from_its_backlog():
+    packets = in_order(polling(700), flood(400, 440, host(10)))
+    before, backlog = np.split(packets, [np.searchsorted(packets["time_ns"], at(303))])
+    ticks = [FeedDown(int(at(second))) for second in range(363, 600)]
+    join = Join()
+    inputs = Begin("packets"), PacketBatch(before), *ticks, PacketBatch(backlog), End()
+    result = outcome(split([each for body in inputs for each in join.on_packets(body)])[0])
+
+    spans = [(each["event"]["start"], each["event"]["end"]) for each in result.incidents]
+    assert result.causes == ["packet_feed", "dos"]
+    assert spans == [(date(310), date(590)), (date(400), date(440))]
+    assert {each["cpsnet"]["closure"] for each in result.incidents} == {"cleared"}
+    ids = [each.id for each in result.documents if each.version is None]
+    assert len(set(ids)) == len(ids)

@@ -10,7 +10,7 @@ from cpsnet.connectors.kafka.parts import Assembler
 from cpsnet.connectors.kafka.stage import Place
 from cpsnet.schema.documents import date_text
 from cpsnet.schema.limits import SECOND_NS, WINDOW_NS
-from cpsnet.schema.messages import LIVE, Begin, PacketBatch
+from cpsnet.schema.messages import LIVE, Begin, FeedDown, PacketBatch
 from cpsnet.streams.services.inputs import arrival_of
 from tests.servers.plant import Feed, stock_event
 from tests.streams import traffic
@@ -83,6 +83,34 @@ def test_each_kind_of_blindness_is_told_apart(deployment, simulated_plant):
     assert deployment.summary("abandoned")["packets"] == len(plant.batches[0].packets)
     assert not deployment.records(deployment.topics.packets, 6)
     assert not deployment.count(site="unused")
+
+
+def test_a_tap_that_was_cut_off_has_its_backlog_scored(deployment, simulated_plant):
+    plant = simulated_plant
+    deployment.set_sites(["filebeat", "tap-alone"], devices=str(plant.devices))
+    deployment.values["service"]["feed_silence_s"] = 3
+    with_readings, alone = (Feed(plant, deployment, site) for site in ("filebeat", "tap-alone"))
+    with_readings.send_events(45)
+    for feed in (with_readings, alone):
+        feed.send_packets(10)
+    deployment.producer.send_packets("tap-alone", LIVE, FeedDown(plant.time_ns(45)))
+    deployment.producer.flush()
+    join = deployment.start("join")
+    deployment.start("score")
+
+    def incidents(site, kind):
+        stored = deployment.documents("incidents", site) if deployment.count(site=site) else []
+        return {each["cpsnet"]["cause"] for each in stored if each["cpsnet"]["kind"] == kind}
+
+    for site, feed in (("filebeat", with_readings), ("tap-alone", alone)):
+        deployment.wait_until(lambda site=site: "packet_feed" in incidents(site, "feed"))
+        assert not incidents(site, "attack")
+        feed.send_packets(42)
+        deployment.wait_until(
+            lambda site=site: {"recon", "bruteforce"} <= incidents(site, "attack")
+        )
+        assert "gap" not in incidents(site, "feed")
+    assert not join.metric("cpsnet_set_aside_total", reason="late")
 
 
 def test_late_feeds_stray_times_and_replays_beside_a_live_site(deployment, simulated_plant):
