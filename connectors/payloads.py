@@ -19,12 +19,14 @@ NO_VALUES: Values = [("", math.nan)]
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 # Only known units may touch the number, or a hexadecimal id would read as one.
 _UNIT = r"\s*[°%µμ]\S{0,7}|\s+[^\W\d]\S{0,7}|[mkMh]?(?:[CFKVAWgms]|Wh|Pa|Hz|bar|ppm|rpm|lx|dBm?)"
-_QUANTITY = re.compile(rf"({_NUMBER}|[-+]?(?i:nan|inf(?:inity)?))(?:{_UNIT})?")
+# Without the ASCII flag a dotless i would match too, and `float` refuses it.
+_QUANTITY = re.compile(rf"({_NUMBER}|[-+]?(?ai:nan|inf(?:inity)?))(?:{_UNIT})?")
 _LIST = re.compile(rf"{_NUMBER}(?:\s*[,;]\s*{_NUMBER})+")
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+")  # one number or two: it cannot be told
 _NOT_FINITE = re.compile(r"(?<=[:,\[])\s*+-?(?:nan|inf(?:inity)?)(?=\s*+[,\]}])", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
+_MAX_KEY_LENGTH = 100  # since a key is repeated in the path of all that it holds
 _CONTAINERS: dict[type, ValueType] = {dict: ValueType.OBJECT, list: ValueType.ARRAY}
 _STATES = {
     **dict.fromkeys(("on", "true", "yes", "open", "high", "online"), 1.0),
@@ -44,9 +46,9 @@ _TIME_KEY = re.compile(
 def parse_payload(payload: object) -> tuple[ValueType, Values]:
     """`payload` is the message's bytes or text, or the JSON value that a shipper made of them."""
     if isinstance(payload, bytes):
-        payload = payload.decode(errors="replace").removeprefix("\ufeff")
+        payload = payload.decode(errors="replace")
     if isinstance(payload, str):
-        payload = _structure(payload.strip(" \t\r\n\0"))
+        payload = _structure(payload.removeprefix("\ufeff").strip(" \t\r\n\0"))
     if type(payload) in _CONTAINERS:
         return _CONTAINERS[type(payload)], _gather(payload, "", 1, [])
     number = _number(payload)
@@ -79,7 +81,7 @@ def _type(value: object) -> ValueType:
 
 def _gather(container: Any, path: str, depth: int, values: Values) -> Values:
     for key, member in container.items() if type(container) is dict else enumerate(container):
-        if type(key) is str and _is_bookkeeping(key[:100]):
+        if type(key) is str and _is_bookkeeping(key := key[:_MAX_KEY_LENGTH]):
             continue
         name = f"{path}.{key}" if path else f"{key}"
         if type(member) in _CONTAINERS:

@@ -18,6 +18,9 @@ NONE, NUMERIC, ARRAY, STRING, OBJECT = ValueType
         ('"45%"', NUMERIC, {"": 45}),
         ("nan", NUMERIC, {}),
         ("1e999", NUMERIC, {}),
+        ("\ufeff21.5", NUMERIC, {"": 21.5}),
+        ("\u0131nf", STRING, {}),  # Unicode's case rules take these two letters for an i
+        ('{"t": "\u0130NF", "h": 40}', OBJECT, {"h": 40}),
         ("ON", STRING, {"": 1}),
         ("false", STRING, {"": 0}),
         ("", NONE, {}),
@@ -52,3 +55,8 @@ def test_values_and_nesting_are_bounded():
     assert len(parse_payload(str(list(range(999))))[1]) == MAX_VALUES_PER_READING
     for depth, count in ((MAX_JSON_DEPTH, 1), (MAX_JSON_DEPTH + 1, 0), (100_000, 0)):
         assert len(parse_payload("[" * depth + "1" + "]" * depth)[1]) == count
+
+
+def test_a_long_key_is_cut_so_that_its_values_do_not_multiply_it():
+    _, values = parse_payload(orjson.dumps({"k" * 100_000: [1, 2]}))
+    assert values == [("k" * 100 + ".0", 1), ("k" * 100 + ".1", 2)]
