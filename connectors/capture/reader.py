@@ -53,6 +53,8 @@ def _batches(chunks: FrameChunks) -> Generator[PacketBatch, None, None]:
     with closing(chunks):
         for frames in chunks:
             yield _decoded(frames, mqtt)
+    if (unfinished := mqtt.unfinished()).readings:
+        yield _decoded(Frames.none(unfinished), mqtt)
 
 
 def _decoded(frames: Frames, mqtt: PublishReader) -> PacketBatch:

@@ -104,6 +104,7 @@ def _is_connack(payload: Bytes) -> bool:
 @inlined
 def _reopen(state: State, slot: int) -> None:
     connection = state.connections[slot]
+    state.segments += 1  # so that no two sessions share a number, and with it their aliases
     connection["session"], connection["version"] = state.segments, 0
     for side in range(2):
         for run in state.runs[slot, side]:

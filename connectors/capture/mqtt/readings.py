@@ -7,7 +7,7 @@ from ....schema.readings import READING, Channel, Readings, ValueType
 from ....schema.tally import Reason, Tally
 from ...payloads import NO_VALUES, parse_payload
 from .connections import read_segments
-from .state import CUT_SHORT, MALFORMED, OVERSIZED, REPEATED, STATE, UNKNOWN_ALIAS
+from .state import CUT_SHORT, IN_READING, MALFORMED, OVERSIZED, REPEATED, STATE, UNKNOWN_ALIAS
 
 _REASONS = {
     MALFORMED: f"{Reason.MALFORMED}: MQTT publish",
@@ -43,6 +43,14 @@ class PublishReader:
         if len(parts) > 1:
             return Readings.concatenate(parts)
         return parts[0] if parts else Readings()
+
+    def unfinished(self) -> Tally:
+        """The publishes whose ends have not come, for when no more segments will."""
+        used = np.flatnonzero(self._state["connection_slots"]["worth"])
+        count = int(np.count_nonzero(self._state["runs"]["synced"][used] == IN_READING))
+        tally = Tally(readings=count)
+        tally.put_aside(_REASONS[CUT_SHORT], count)
+        return tally
 
 
 def _readings(publishes: np.ndarray, text: bytes, packets: np.ndarray) -> Readings:

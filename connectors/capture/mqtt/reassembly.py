@@ -13,13 +13,21 @@ import numpy as np
 from ....schema.limits import MAX_RECORD_BYTES
 from ..octets import Bytes, Record, copy, signed, step, u8
 from .publishes import Flow, read_publish
-from .state import CUT_SHORT, MALFORMED, MAX_UNSYNCED_BYTES, OVERSIZED, State
+from .state import (
+    CUT_SHORT,
+    IN_READING,
+    MALFORMED,
+    MAX_UNSYNCED_BYTES,
+    OVERSIZED,
+    SYNCED,
+    UNSYNCED,
+    State,
+)
 from .syntax import CONNECT, INVALID, PUBLISH, begins_message, connect_version, fixed_header
 
 _SEQUENCE_MASK = (1 << 32) - 1
 _LONGEST_RUN = 1 << 30  # so that sequence numbers may wrap
 _ALL_UNREAD = -1
-_UNSYNCED, _SYNCED, _IN_READING = 0, 1, 2
 
 
 @step
@@ -101,9 +109,9 @@ def _keep_head(run: Record, unread_bytes: int, head_bytes: int) -> None:
 @step
 def abandon(state: State, run: Record) -> None:
     """Forgets where the next message begins, and counts a reading that was under way."""
-    if run["synced"] == _IN_READING:
+    if run["synced"] == IN_READING:
         state.aside[CUT_SHORT] += 1
-    run["synced"] = _UNSYNCED
+    run["synced"] = UNSYNCED
     run["held_bytes"] = run["held_room"] = run["skip_bytes"] = 0
 
 
@@ -129,7 +137,7 @@ def _feed(state: State, flow: Flow, run: Record, fresh: Bytes) -> None:
         abandon(state, run)
     if not run["synced"] and begins_message(fresh):
         _keep_head(run, run["length"] - len(fresh), run["held_bytes"])
-        run["synced"], run["held_bytes"] = _SYNCED, 0
+        run["synced"], run["held_bytes"] = SYNCED, 0
     if not run["synced"] and run["held_bytes"] + len(fresh) > MAX_UNSYNCED_BYTES:
         abandon(state, run)
         return
@@ -150,10 +158,10 @@ def _read_messages(state: State, flow: Flow, run: Record, data: Bytes, counted_b
     at, is_reading = 0, False
     while at < len(data):
         rest = data[at:]
-        header_bytes, size = fixed_header(rest)
+        header_bytes, size = fixed_header(rest, connection["version"])
         if header_bytes == INVALID:
             state.aside[MALFORMED] += to_broker and u8(rest, 0) >> 4 == PUBLISH
-            run["synced"] = _UNSYNCED
+            run["synced"] = UNSYNCED
             abandon(state, run)
             return
         kind = u8(rest, 0) >> 4
@@ -172,7 +180,7 @@ def _read_messages(state: State, flow: Flow, run: Record, data: Bytes, counted_b
         elif is_wanted:
             connection["version"] = connect_version(rest[:size])
         at += size
-    run["synced"] = _IN_READING if is_reading and at < len(data) else _SYNCED
+    run["synced"] = IN_READING if is_reading and at < len(data) else SYNCED
     run["skip_bytes"] = max(at - len(data), 0)
     if at >= len(data):
         run["held_bytes"] = run["held_room"] = 0

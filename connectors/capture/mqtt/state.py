@@ -41,6 +41,9 @@ RUN = np.dtype(
     ]
 )
 
+UNSYNCED, SYNCED, IN_READING = range(3)
+"""A run's `synced`. The last is within a client's PUBLISH, whose end is still to come."""
+
 ALIAS = np.dtype([("length", "<i8"), ("topic", "u1", MAX_ALIASED_TOPIC_BYTES)])
 
 PUBLISH = np.dtype(

@@ -3,15 +3,8 @@
 from ..octets import Bytes, be16, be48, step, u8
 
 CONNECT, CONNACK, PUBLISH = 1, 2, 3
-_PUBREL, _SUBSCRIBE, _UNSUBSCRIBE, _PINGREQ, _PINGRESP, _DISCONNECT, _AUTH = (
-    6,
-    8,
-    10,
-    12,
-    13,
-    14,
-    15,
-)
+_PUBREL, _SUBSCRIBE, _UNSUBSCRIBE = 6, 8, 10
+_PINGREQ, _PINGRESP, _DISCONNECT, _AUTH = 12, 13, 14, 15
 DUPLICATE, QUALITY = 8, 6  # bits of a PUBLISH's first byte
 
 INCOMPLETE, INVALID = 0, -1
@@ -23,11 +16,13 @@ _PLUS, _HASH = ord("+"), ord("#")
 
 
 @step
-def fixed_header(data: Bytes) -> tuple[int, int]:
+def fixed_header(data: Bytes, version: int = 0) -> tuple[int, int]:
     """The sizes of the fixed header and of the message; the first may be INCOMPLETE or INVALID."""
     kind, flags = u8(data, 0) >> 4, u8(data, 0) & 15
     if kind == PUBLISH:
         valid = flags & QUALITY != QUALITY
+    elif version == 3:  # which leaves the flags open where it has no use for them
+        valid = kind != 0
     elif kind in (_PUBREL, _SUBSCRIBE, _UNSUBSCRIBE):
         valid = flags & ~DUPLICATE == 2  # version 3.1 marks these too when it repeats them
     else:

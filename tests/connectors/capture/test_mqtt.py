@@ -152,6 +152,29 @@ def test_topic_aliases_belong_to_their_connection():
     assert result.tally.set_aside == {"unknown device: MQTT topic alias": 1}
 
 
+def test_clients_that_reboot_together_into_the_same_ports_keep_their_aliases_apart():
+    frames = []
+    for _ in range(2):
+        clients = {"plant/oven": Connection(), "plant/fan": Connection("10.0.0.11")}
+        frames += [client.send(b"", SYN) for client in clients.values()]
+        frames += [
+            client.send(connect(5) + publish(topic, b"0", properties=alias(1)))
+            for topic, client in clients.items()
+        ]
+    frames.append(clients["plant/oven"].send(publish("", b"1", properties=alias(1))))
+    assert read(pcap(frames)).values[-1] == ("plant/oven", 1)
+
+
+@pytest.mark.parametrize(("version", "read_on"), [(3, 2), (4, 0)])
+def test_only_version_3_1_may_leave_anything_in_the_flags_that_a_message_does_not_use(
+    version, read_on
+):
+    client, (first, second) = Connection(), counted(2)
+    stream = message(0x60, b"\0\7") + first + message(0x42, b"\0\7") + second
+    frames = [client.send(connect(version)), client.send(stream)]
+    assert read(pcap(frames)).values == counting(read_on)
+
+
 def test_another_port_is_mqtt_for_whoever_connects_and_for_all_once_the_broker_has_answered():
     new, old = (Connection(port=port, broker_port=1884) for port in (40000, 40001))
     unseen, first, second = publish("plant/oven", b"9"), *counted(2)
@@ -165,6 +188,15 @@ def test_a_publish_that_the_snap_length_cut_is_counted_and_gives_no_value():
     result = read(pcap(frames, snap=96))
     assert result.values == counting(1)
     assert result.packets["mqtt_publishes"].tolist() == [1, 1]
+    assert (result.tally.readings, result.tally.set_aside) == (1, {"cut short: MQTT publish": 1})
+
+
+@pytest.mark.parametrize("later", [0, 2])
+def test_a_publish_whose_end_never_comes_is_counted_when_the_capture_ends(later):
+    client, whole = Connection(), publish("plant/oven", b"1" * 99)
+    begun, _, *others = map(client.send, [whole[:50], whole[50:], *counted(later)])
+    result = read(pcap([begun, *others]))
+    assert result.values == counting(later)
     assert (result.tally.readings, result.tally.set_aside) == (1, {"cut short: MQTT publish": 1})
 
 
@@ -187,7 +219,7 @@ def test_a_flood_of_forged_connections_does_not_displace_a_real_one():
         frames.append(bytes(forged))
     result = read(pcap([*frames, client.send(whole[4:])]))
     assert result.values == counting(2)
-    assert result.tally.set_aside["cut short: MQTT publish"] > 80_000
+    assert result.tally.set_aside["cut short: MQTT publish"] == 150_000
 
 
 def test_more_publishes_than_one_collection_holds_are_all_read():
