@@ -17,6 +17,7 @@ _SECTION_BLOCK = int.from_bytes(MAGIC)
 _PACKET_BLOCKS = (_OLD_PACKET_BLOCK, _SIMPLE_PACKET_BLOCK, _PACKET_BLOCK)
 _LENGTH, _INTERFACE, _TICKS_HIGH, _TICKS_LOW, _CAPTURED, _WIRE, _FRAME = 4, 8, 12, 16, 20, 24, 28
 _SIMPLE_WIRE, _SIMPLE_FRAME = 8, 12
+_MAJOR_VERSION = 12
 _EMPTY_BLOCK_BYTES = 12
 _LONGEST_BLOCK = MAX_RECORD_BYTES + (1 << 16)  # a frame and its comments
 _LONGEST_REAL_BLOCK = 1 << 28  # a longer one is damage, not a block to pass over
@@ -64,7 +65,11 @@ class Pcapng:
             return Scanned(no_frames, 0, length)
         if length > _LONGEST_BLOCK or data[4:8].tobytes() != data[length - 4 : length].tobytes():
             raise DamageError("a block does not end where its length says")
-        if kind == _INTERFACE_BLOCK:
+        if kind == _SECTION_BLOCK:
+            (major,) = struct.unpack_from(f"{self._order}H", data.data, _MAJOR_VERSION)
+            if major != 1:
+                raise DamageError(f"its format's version is {major}, not 1")
+        elif kind == _INTERFACE_BLOCK:
             self._add_interface(data[8 : length - 4].tobytes())
         elif kind in _PACKET_BLOCKS and length <= MAX_RECORD_BYTES:
             raise DamageError("a frame is longer than its block, or its interface is not described")

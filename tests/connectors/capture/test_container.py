@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import lzma
 import os
@@ -45,7 +46,7 @@ def test_other_files_are_not_taken_for_captures(head):
     assert not is_capture(head)
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, zstd.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
 def test_compression_does_not_matter(compress, tmp_path):
     (path := tmp_path / "capture").write_bytes(compress(pcap(EVERY_FORM)))
     assert read(file_source(path)).content == read(pcap(EVERY_FORM)).content
@@ -70,8 +71,40 @@ def test_each_section_has_its_own_interfaces_and_unknown_blocks_are_passed_over(
     assert not tally.set_aside
 
 
-def test_files_joined_by_cat_read_on():
-    assert len(read(pcap([FRAME] * 2) + pcap([FRAME[14:]], 101, tick_ns=1)).packets) == 3
+@pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
+@pytest.mark.parametrize("orders", ["<<", "<>", "><", ">>"])
+def test_files_joined_by_cat_read_on(orders, chunk_bytes):
+    first, second = orders
+    joined = pcap([FRAME] * 2, order=first) + pcap([FRAME[14:]], 101, tick_ns=1, order=second)
+    packets, _, tally = read(joined, chunk_bytes=chunk_bytes)
+    assert (packets["dst_port"].tolist(), tally.set_aside) == ([9] * 3, {})
+
+
+@pytest.mark.parametrize("time_ns", [0xA1B2C3D4 * 10**9, START_NS + 0x0004_0002 * 1000])
+def test_a_time_that_spells_half_a_file_header_is_a_time(time_ns):
+    assert times(pcap([FRAME] * 3, times=[time_ns] * 3)) == [time_ns - START_NS] * 3
+
+
+@pytest.mark.parametrize(
+    ("capture", "at", "version"), [(pcap([FRAME]), 4, 3), (PCAPNG + packet_block(FRAME), 12, 2)]
+)
+def test_a_later_major_version_is_refused_and_not_guessed_at(capture, at, version):
+    later = capture[:at] + bytes([version]) + capture[at + 1 :]
+    with pytest.raises(InputError, match=f"0.pcap: .*its format's version is {version}"):
+        read(later)
+
+
+def test_a_frame_check_sequence_adds_to_the_frames_length_and_to_nothing_else():
+    expected = read(pcap([FRAME])).packets
+    expected["frame_bytes"] += 4
+    assert read(pcap([FRAME + bytes(4)], 0x2400_0001)).packets == expected
+
+
+def test_an_obsolete_packet_block_reads_like_an_enhanced_one():
+    enhanced = packet_block(FRAME, number=1)
+    obsolete = block(2, struct.pack("<HH", 1, 7) + enhanced[12:-4])  # 7 is a count of drops
+    described = section() + interface(101) + interface()
+    assert read(described + obsolete).content == read(described + enhanced).content
 
 
 @pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])
