@@ -4,7 +4,6 @@ import re
 import shutil
 import signal
 import subprocess
-from collections import deque
 from io import BufferedReader, FileIO, TextIOWrapper
 from threading import Event, Thread
 from typing import IO, Self, cast
@@ -14,7 +13,13 @@ from ..files import pipe_source
 
 _KERNEL_BUFFER_MIB = 64
 _STARTED = re.compile(r"listening on |^File: ")
-_DROPPED = re.compile(r"(\d+) packets? dropped by kernel|received/dropped on .*: \d+/(\d+) ")
+_COUNTS = re.compile(r"\d+ packets? (?:captured|received|dropped)|^Packets ")
+# Running totals, in tcpdump's words and in dumpcap's: of the kernel, and of the network card.
+_DROPS = (
+    re.compile(r"(\d+) packets? dropped by kernel|received/dropped on .*: \d+/(\d+) "),
+    re.compile(r"(\d+) packets? dropped by interface|ps_ifdrop:(\d+)"),
+)
+_REASON_LINES = 2  # dumpcap goes on with a page of advice
 _START_WITHIN_S = 20
 
 
@@ -32,11 +37,12 @@ class CaptureProgram:
             )
         self.name, self._interface = found, interface
         self._command = _command(found, interface, capture_filter)
-        self._said: deque[str] = deque(maxlen=4)
+        self._said: list[str] = []  # the start of its latest message
         self._settled = Event()  # it is capturing, or has ended
         self._capturing = False
+        self._drop_totals = dict.fromkeys(_DROPS, 0)
         self.dropped = 0
-        """Frames that the kernel had no room for, as of the program's last report."""
+        """Frames that the kernel or the card had no room for, as last reported. It never falls."""
 
     def __enter__(self) -> Self:
         self._process = subprocess.Popen(
@@ -77,7 +83,8 @@ class CaptureProgram:
     def failure(self) -> InputError:
         said = " ".join(self._said).rstrip(".") or f"exit status {self._process.returncode}"
         if "permi" in said.lower():
-            fix = "give it CAP_NET_RAW, as deploy/cpsnet-tap.service does"
+            # Started by root, tcpdump changes its user, and needs further rights for that.
+            fix = "run it as an ordinary user with CAP_NET_RAW, as deploy/cpsnet-tap.service does"
         else:
             fix = f"check the interface (`{self.name} -D` lists them) and any filter"
         return InputError(f"{self.name} cannot capture on {self._interface} ({said}); {fix}")
@@ -87,14 +94,27 @@ class CaptureProgram:
             BufferedReader(cast(FileIO, self._process.stderr)), errors="replace"
         ) as lines:
             for line in lines:
-                if dropped := _DROPPED.search(line):
-                    self.dropped = int(dropped[1] or dropped[2])
-                elif _STARTED.search(line):
-                    self._capturing = True
-                    self._settled.set()
-                elif line.strip() and not re.match(r"\d+ packets? |Packets |Capturing on", line):
-                    self._said.append(line.strip().removeprefix(f"{self.name}: "))
+                self._hear(line.strip())
         self._settled.set()
+
+    def _hear(self, line: str) -> None:
+        if _STARTED.search(line):
+            self._capturing, self._said = True, []
+            self._settled.set()
+        elif _COUNTS.search(line):
+            self._count_drops(line)
+        elif line.startswith(f"{self.name}: "):
+            self._said = [line.removeprefix(f"{self.name}: ")]
+        elif line and not line.startswith("Capturing on") and len(self._said) < _REASON_LINES:
+            self._said.append(line)
+
+    def _count_drops(self, line: str) -> None:
+        for pattern, before in self._drop_totals.items():
+            if found := pattern.search(line):
+                self._drop_totals[pattern] = total = int(found[1] or found[2])
+                # The totals wrap at 32 bits, and the card's falls when its driver resets it.
+                if (more := (total - before) % (1 << 32)) < 1 << 31:
+                    self.dropped += more
 
 
 def _command(name: str, interface: str, capture_filter: str) -> list[str]:

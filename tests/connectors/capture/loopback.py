@@ -31,6 +31,13 @@ def require_capture(name="tcpdump"):
         unavailable(str(error))
 
 
+def stand_in(name, script, folder, monkeypatch):
+    """Puts a Bash script ahead of the program of that name."""
+    (folder / name).write_text(f"#!/usr/bin/env bash\n{script}\n")
+    (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
 @contextmanager
 def mosquitto(folder):
     """Gives its port, which is not the standard one."""

@@ -1,3 +1,4 @@
+import os
 import socket
 import time
 from threading import Thread
@@ -7,7 +8,7 @@ import pytest
 from cpsnet.connectors.capture.program import CaptureProgram
 from cpsnet.schema.errors import InputError
 from tests.connectors.capture.build import read
-from tests.connectors.capture.loopback import require_capture
+from tests.connectors.capture.loopback import require, require_capture, stand_in
 
 PROGRAMS = ["tcpdump", "dumpcap"]
 
@@ -41,6 +42,57 @@ def test_a_wrong_interface_or_filter_gets_the_programs_reason(name, interface, c
         InputError, match=rf"^{name} cannot capture on {interface} \(.*(device|filter)"
     ):
         CaptureProgram(interface, capture_filter, name).__enter__()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_program_without_the_right_to_capture_is_told_which_it_needs(name, tmp_path, monkeypatch):
+    without = "--bounding-set=-all --inh-caps=-all" if os.geteuid() == 0 else "--no-new-privs"
+    script = f'exec {require("setpriv")} {without} --ambient-caps=-all {require(name)} "$@"'
+    stand_in(name, script, tmp_path, monkeypatch)
+    with pytest.raises(InputError, match=r"have permission.*ordinary user with CAP_NET_RAW"):
+        CaptureProgram("lo", "less 1", name).__enter__()
+
+
+def test_what_a_program_said_as_it_began_is_not_given_as_why_it_ended(tmp_path, monkeypatch):
+    said = "tcpdump: data link type LINUX_SLL2\ntcpdump: listening on any"
+    stand_in("tcpdump", f'echo "{said}" >&2; exit 3', tmp_path, monkeypatch)
+    with CaptureProgram("any") as program:
+        read(program.source)
+    assert "(exit status 3)" in str(program.failure())
+
+
+LISTENING = "tcpdump: listening on eth1\n"
+SO_FAR = "tcpdump: 9 packets captured, 9 packets received by filter, {} packets dropped by kernel"
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "dropped"),
+    [
+        ("tcpdump", LISTENING + SO_FAR.format(5) + ", 1 packet dropped by interface", 6),
+        ("tcpdump", LISTENING + "5 packets dropped by kernel\n2 packets dropped by interface", 7),
+        (
+            "tcpdump",
+            LISTENING + "\n".join(map(SO_FAR.format, (2 * 10**9, 4 * 10**9, 5))),
+            2**32 + 5,  # libpcap's counts wrap
+        ),
+        (
+            "tcpdump",
+            LISTENING + "\n".join(f"{n} packets dropped by interface" for n in (3, 2**32 - 9)),
+            3,  # the driver has reset its counters
+        ),
+        (
+            "dumpcap",
+            "File: -\nPackets received/dropped on interface 'eth1': 9/6 "
+            "(pcap:5/dumpcap:1/flushed:0/ps_ifdrop:2) (60.0%)",
+            8,
+        ),
+    ],
+)
+def test_drops_in_the_kernel_and_the_card_add_up(name, said, dropped, tmp_path, monkeypatch):
+    stand_in(name, f'echo "{said}" >&2', tmp_path, monkeypatch)
+    with CaptureProgram("eth1", name=name) as program:
+        read(program.source)
+    assert program.dropped == dropped
 
 
 def test_a_missing_program_is_named(monkeypatch, tmp_path):
