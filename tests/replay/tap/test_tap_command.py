@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import packages_distributions, requires
 from pathlib import Path
@@ -14,25 +13,26 @@ from packaging.utils import canonicalize_name
 from paho.mqtt import client as paho
 
 from cpsnet.connectors.capture import read_captures
-from cpsnet.connectors.capture.program import CaptureProgram
 from cpsnet.connectors.files import file_source
 from cpsnet.connectors.kafka.parts import Part, merge
 from cpsnet.connectors.kafka.reader import Reader
 from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema import wire
-from cpsnet.schema.features import CYBER, PHYSICAL
 from cpsnet.schema.messages import DEFAULT_SITE, LIVE, Begin, End, Message
 from cpsnet.schema.windows import Window
 from cpsnet.streams.join import Join
 from tests.connectors.capture.build import gathered, pcap, read
-from tests.connectors.capture.loopback import mosquitto, require_capture, wait_until
+from tests.connectors.capture.loopback import (
+    mosquitto,
+    require,
+    require_capture,
+    stand_in,
+    wait_until,
+)
 from tests.connectors.capture.samples import EVERY_FORM
 
 TAP = [Path(sys.executable).with_name("cpsnet"), "tap"]
-# The kernel stamps a frame afresh for each capture, so gaps agree closely and not exactly.
-GAP_SLACK = {"s": 0.02, "ms": 20}
-SLACK = np.array([GAP_SLACK.get(feature.unit, 0) for feature in (*CYBER, *PHYSICAL)])
 
 
 @pytest.fixture
@@ -89,11 +89,6 @@ def talk(port):
     return values
 
 
-def contents(source):
-    with source.open() as stream:
-        return stream.read()
-
-
 def busy_windows(batches):
     join = Join()
     output = [out for body in (Begin("packets"), *batches, End()) for out in join.on_packets(body)]
@@ -102,16 +97,19 @@ def busy_windows(batches):
 
 
 @pytest.mark.servers
-def test_a_live_broker_gives_the_features_that_a_file_of_its_traffic_gives(tap, topic, tmp_path):
+def test_a_live_broker_gives_the_features_that_a_file_of_its_traffic_gives(
+    tap, topic, tmp_path, monkeypatch
+):
     require_capture()
+    # A copy of the tap's own capture. A second capture would have times of its own, and could put
+    # frames from two cores in the other order.
+    path = tmp_path / "copy.pcap"
+    stand_in("tcpdump", f'exec {require("tcpdump")} "$@" > >(tee "{path}")', tmp_path, monkeypatch)
     with mosquitto(tmp_path) as port, running([*tap, "-i", "lo", "--filter", f"port {port}"]):
         wait_until(topic)  # a heartbeat, since the link is silent
-        with CaptureProgram("lo", f"port {port}") as witness:
-            copy = ThreadPoolExecutor().submit(contents, witness.source)
-            values = talk(port)
-            ended_ns = time.time_ns()
-            wait_until(lambda: (topic()[-1].clock_ns or 0) > ended_ns)
-        (path := tmp_path / "witness.pcap").write_bytes(copy.result())
+        values = talk(port)
+        ended_ns = time.time_ns()
+        wait_until(lambda: (topic()[-1].clock_ns or 0) > ended_ns)
     sent = topic()
     assert sorted(gathered(sent).values) == sorted(values)
     for place, batch in enumerate(sent):
@@ -123,7 +121,7 @@ def test_a_live_broker_gives_the_features_that_a_file_of_its_traffic_gives(tap, 
     for ours, theirs in zip(live, filed, strict=True):
         assert ours.devices == theirs.devices
         rows = [np.hstack([window.cyber, window.physical]) for window in (ours, theirs)]
-        assert np.isclose(*rows, rtol=1e-12, atol=SLACK, equal_nan=True).all()
+        np.testing.assert_array_equal(*rows)
 
 
 @pytest.mark.servers
