@@ -1,27 +1,25 @@
 """Stores documents in Elasticsearch 8 or 9, or OpenSearch.
 
-The top-level client refuses all servers but one version of one of them, so this speaks plain
-JSON through that client's transport layer.
+Each official client refuses the other servers, so this speaks plain JSON over HTTP.
 """
 
 import time
-from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import orjson
-from elastic_transport import HttpHeaders, NodeConfig, TlsError, TransportError, Urllib3HttpNode
 
 from ..schema.documents import Document, date_text, index_templates
 from ..schema.errors import ServerError
-from ..schema.server_settings import ElasticsearchSettings, reveal
-from .tls import tls_context
+from ..schema.server_settings import ElasticsearchSettings
+from .endpoint import Endpoint
 
-BULK_BYTES = 4 << 20
+_BULK_BYTES = 4 << 20
 _OUR_PREFIX = "cpsnet"
 _CONTACT_TIMEOUT_S, _TIMEOUT_S = 10, 60
-_BULK = "/_bulk?filter_path=errors,items.*.status,items.*.error.type,items.*.error.reason"
+# By default the server waits for a missing shard as long as we do, and we would not hear why.
+_BULK = "/_bulk?timeout=5s&filter_path=items.*.status,items.*.error.type,items.*.error.reason"
 
 # Only a fault of the document itself is final. A full, closed or read-only index also gives 4xx.
 _FINAL_ERRORS = (
@@ -31,6 +29,15 @@ _FINAL_ERRORS = (
     "invalid_index_name_exception",
     "action_request_validation_exception",
 )
+
+
+class Forbidden(ServerError):
+    """Our login is good, but lacks a privilege."""
+
+
+class _Entry(NamedTuple):
+    document: Document
+    lines: bytes  # of a bulk request
 
 
 class Written(NamedTuple):
@@ -54,19 +61,7 @@ class SearchServer:
 
     def __init__(self, settings: ElasticsearchSettings) -> None:
         self._prefix = settings.index_prefix
-        self._name = f"the search server at {settings.url}"
-        url = urlsplit(settings.url)
-        secure = url.scheme == "https"
-        self._node = Urllib3HttpNode(
-            NodeConfig(
-                url.scheme,
-                url.hostname or "",
-                url.port or (443 if secure else 80),
-                url.path,
-                headers=authorization(settings),
-                ssl_context=tls_context(settings) if secure else None,
-            )
-        )
+        self._endpoint = Endpoint("elasticsearch", settings.url, settings, settings)
         self._request("GET", "/", timeout_s=_CONTACT_TIMEOUT_S)
 
     def index_name(self, name: str) -> str:
@@ -75,16 +70,14 @@ class SearchServer:
     def call(self, method: str, path: str, body: object = None) -> Any:
         """The JSON answer to a request that must succeed."""
         status, answer = self._request(method, path, None if body is None else orjson.dumps(body))
-        if status >= 300 or answer is None:
-            raise ServerError(self._refusal(f"{method} {path}", status, answer))
-        return answer
+        return self._require_success(f"{method} {path}", status, answer)
 
     def put_templates(self) -> list[str]:
         """Says which it installed. A newer release's are left alone."""
         changes = []
         for name, template in index_templates().items():
             name = self.index_name(name)
-            if (self._template_version(name) or 0) <= template["version"]:
+            if self._template_version(name) <= template["version"]:
                 patterns = [self.index_name(pattern) for pattern in template["index_patterns"]]
                 self.call(
                     "PUT", f"/_index_template/{name}", template | {"index_patterns": patterns}
@@ -92,48 +85,54 @@ class SearchServer:
                 changes.append(f"installed template {name}")
         return changes
 
-    def require_templates(self) -> None:
+    def check_templates(self) -> None:
         """Without them, the first document would fix the wrong types for a whole day."""
         for name, template in index_templates().items():
-            version = self._template_version(name := self.index_name(name))
-            if version is not None and version < template["version"]:
+            if self._template_version(name := self.index_name(name)) < template["version"]:
                 raise ServerError(
-                    f"{self._name} has no current template {name}; run `cpsnet setup`"
+                    f"{self._endpoint.name} has no current template {name}; run `cpsnet setup`"
                 )
+
+    def require_templates(self) -> None:
+        """For a writer, whose login need not be allowed to look."""
+        with suppress(Forbidden):
+            self.check_templates()
 
     def write(self, documents: Sequence[Document]) -> Written:
         """One attempt at each, in order. It is safe to repeat: ids and versions are ours."""
         rejected: list[tuple[Document, str]] = []
-        start = 0
-        while start < len(documents):
-            end, size = start, 0
-            while end < len(documents) and size < BULK_BYTES:
-                size += len(documents[end].source)
-                end += 1
-            written = self._bulk(documents[start:end])
+        batch, size = [], 0
+        for end, entry in enumerate(self._entries(documents), 1):
+            batch.append(entry)
+            size += len(entry.lines)
+            if size < _BULK_BYTES and end < len(documents):
+                continue
+            written = self._bulk(batch)
             rejected += written.rejected
             if written.deferred:
                 return Written([*written.deferred, *documents[end:]], rejected, written.trouble)
-            start = end
+            batch, size = [], 0
         return Written([], rejected)
 
-    def _bulk(self, documents: Sequence[Document]) -> Written:
+    def _bulk(self, entries: Sequence[_Entry]) -> Written:
+        documents = [entry.document for entry in entries]
+        body = b"".join(entry.lines for entry in entries)
         try:
-            status, answer = self._request("POST", _BULK, self._lines(documents), "x-ndjson")
+            status, answer = self._request("POST", _BULK, body, "x-ndjson")
         except ServerError as error:
-            return Written(list(documents), [], str(error))
+            return Written(documents, [], str(error))
         if status == 413 or _is_final(_error_of(answer)):
             if len(documents) == 1:
                 return Written([], [(documents[0], self._refusal("it", status, answer))])
             half = len(documents) // 2
-            first, second = self._bulk(documents[:half]), self._bulk(documents[half:])
+            first, second = self._bulk(entries[:half]), self._bulk(entries[half:])
             return Written(
                 first.deferred + second.deferred,
                 first.rejected + second.rejected,
                 first.trouble or second.trouble,
             )
         if status != 200 or len((answer or {}).get("items", ())) != len(documents):
-            return Written(list(documents), [], self._refusal("a bulk write", status, answer))
+            return Written(documents, [], self._refusal("a bulk write", status, answer))
 
         deferred, rejected, trouble = [], [], None
         for document, item in zip(documents, answer["items"], strict=True):
@@ -148,26 +147,41 @@ class SearchServer:
                 trouble = refusal
         return Written(deferred, rejected, trouble)
 
-    def _lines(self, documents: Sequence[Document]) -> bytes:
-        # Detection rules go by arrival. Quotes in JSON strings are escaped, so this is the key.
-        key = b'"event":{'
-        stamped = key + b'"ingested":"%s",' % date_text(time.time_ns()).encode()
-        lines = []
+    def _entries(self, documents: Sequence[Document]) -> Iterator[_Entry]:
+        """Adds `event.ingested`, by which the detection rule goes.
+
+        Kibana pages through incidents by that time, and skips those that tie with the last of a
+        page. So each incident gets a millisecond of its own.
+        """
+        arrived_ns = time.time_ns()
+        now = date_text(arrived_ns)
         for document in documents:
             action: dict[str, Any] = {"_index": self.index_name(document.index), "_id": document.id}
+            arrived = now
             if document.version is not None:
                 action |= {"version": document.version, "version_type": "external"}
-            lines += orjson.dumps({"index": action}), document.source.replace(key, stamped, 1)
-        return b"\n".join([*lines, b""])
+                arrived = date_text(arrived_ns := arrived_ns - 1_000_000)
+            # Quotes in JSON strings are escaped, so only the key can match.
+            stamped = b'"event":{"ingested":"%s",' % arrived.encode()
+            source = document.source.replace(b'"event":{', stamped, 1)
+            yield _Entry(document, b"%s\n%s\n" % (orjson.dumps({"index": action}), source))
 
-    def _template_version(self, name: str) -> int | None:
-        """Zero where there is no such template, and None where we may not look."""
+    def _template_version(self, name: str) -> int:
+        """Zero where there is no such template."""
         status, answer = self._request("GET", f"/_index_template/{name}")
-        if status in (403, 404):
-            return None if status == 403 else 0
-        if status != 200 or "index_templates" not in (answer or {}):
-            raise ServerError(self._refusal(f"a look at the template {name}", status, answer))
+        if status == 404:
+            return 0
+        self._require_success(f"a look at the template {name}", status, answer)
+        if "index_templates" not in answer:
+            raise self._endpoint.stranger()
         return answer["index_templates"][0]["index_template"].get("version", 0)
+
+    def _require_success(self, what: str, status: int, answer: Any) -> Any:
+        if status >= 300:
+            raise (Forbidden if status == 403 else ServerError)(self._refusal(what, status, answer))
+        if answer is None:
+            raise self._endpoint.stranger()
+        return answer
 
     def _request(
         self,
@@ -178,41 +192,14 @@ class SearchServer:
         timeout_s: float = _TIMEOUT_S,
     ) -> tuple[int, Any]:
         """The status, and the answer if it is a JSON object."""
-        headers = HttpHeaders(
-            {"content-type": f"application/{media}", "accept": "application/json"}
-        )
-        try:
-            meta, text = self._node.perform_request(method, path, body, headers, timeout_s)
-        except TlsError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error.message):
-                raise ServerError(
-                    f"{self._name} has a certificate that is untrusted or names another host; "
-                    "set elasticsearch.ca_file to the authority that signed it"
-                ) from error
-            raise ServerError(
-                f"{self._name} broke off TLS; check whether it expects http, "
-                "or elasticsearch.certificate_file"
-            ) from error
-        except TransportError as error:
-            raise ServerError(
-                f"{self._name} does not answer; start it, or set CPSNET_ELASTICSEARCH__URL "
-                "(Elasticsearch expects https by default)"
-            ) from error
-        if meta.status == 401:
-            raise ServerError(
-                f"{self._name} refused our login; "
-                "check elasticsearch.username and password, or elasticsearch.api_key"
-            )
-        try:
-            answer = orjson.loads(text)
-        except orjson.JSONDecodeError:
-            answer = None
-        return meta.status, answer if isinstance(answer, dict) else None
+        headers = {"content-type": f"application/{media}", "accept": "application/json"}
+        answer = self._endpoint.request(method, path, headers, timeout_s, body=body)
+        return answer.status, answer.json()
 
     def _refusal(self, what: str, status: int, answer: Any) -> str:
         error = _error_of(answer)
         why = f"{error.get('type')}: {error.get('reason')}"[:500] if error else "no reason given"
-        return f"{self._name} refused {what} with status {status} ({why})"
+        return f"{self._endpoint.name} refused {what} with status {status} ({why})"
 
 
 def _error_of(answer: Any) -> dict[str, Any]:
@@ -222,12 +209,3 @@ def _error_of(answer: Any) -> dict[str, Any]:
 
 def _is_final(error: dict[str, Any]) -> bool:
     return error.get("type") in _FINAL_ERRORS or "immense term" in str(error.get("reason"))
-
-
-def authorization(settings: ElasticsearchSettings) -> dict[str, str]:
-    if key := reveal(settings.api_key, settings.api_key_file):
-        return {"authorization": f"ApiKey {''.join(key.split())}"}
-    if settings.username:
-        login = f"{settings.username}:{reveal(settings.password, settings.password_file)}"
-        return {"authorization": f"Basic {b64encode(login.encode()).decode()}"}
-    return {}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...connectors.elasticsearch import SearchServer
+from ...connectors.elasticsearch import Forbidden, SearchServer
 from ...connectors.kibana.client import Kibana
 from ...connectors.kibana.links import overview_link
-from ...schema.documents import DIAGNOSES, INCIDENTS, index_templates
+from ...schema.documents import DIAGNOSES, INCIDENTS
 from ...schema.errors import ServerError
 from ...schema.settings import Settings
-from .findings import Finding, examine, some_of
+from .findings import Finding, some_of
 
 
 def check_search(settings: Settings) -> Iterator[Finding]:
@@ -17,8 +17,10 @@ def check_search(settings: Settings) -> Iterator[Finding]:
     for subject, check in (("templates", _templates), ("indices", _indices)):
         try:
             yield check(server)
-        except ServerError as error:  # a login that may only write is a good one
+        except Forbidden as error:  # a login that may only write is a good one
             yield Finding("warn", subject, f"not checked: {error}; use the login of `cpsnet setup`")
+        except ServerError as error:
+            yield Finding("fail", subject, str(error))
 
 
 def check_kibana(settings: Settings) -> Iterator[Finding]:
@@ -31,10 +33,8 @@ def check_kibana(settings: Settings) -> Iterator[Finding]:
 
 
 def _templates(server: SearchServer) -> Finding:
-    finding = examine("templates", lambda: server.require_templates() or "installed and current")
-    if finding.status == "ok":  # which it also is where we may not look
-        server.call("GET", f"/_index_template/{server.index_name(next(iter(index_templates())))}")
-    return finding
+    server.check_templates()
+    return Finding("ok", "templates", "installed and current")
 
 
 def _indices(server: SearchServer) -> Finding:
@@ -46,7 +46,8 @@ def _indices(server: SearchServer) -> Finding:
         text = f"{some_of(blocked)} cannot be written, as the disk is full; free some space"
         return Finding("fail", "indices", text)
     mappings = server.call("GET", f"/{ours}/_mapping?filter_path=*.mappings.dynamic")
-    if untemplated := sorted(stored.keys() - mappings.keys()):
+    fixed = {name for name, each in mappings.items() if each["mappings"]["dynamic"] == "false"}
+    if untemplated := sorted(stored.keys() - fixed):
         text = (
             f"{some_of(untemplated)} did not get our template, so the views cannot use them; "
             "delete them, and any template of a higher priority for those names"

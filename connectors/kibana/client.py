@@ -1,32 +1,34 @@
 """Loads our views into Kibana 8.15 or later."""
 
+import re
 from typing import Any
-
-import orjson
-import urllib3
-from urllib3.exceptions import HTTPError, SSLError
 
 from ...schema.errors import ServerError
 from ...schema.server_settings import Credentials
 from ...schema.settings import Settings
-from ..elasticsearch import authorization
-from ..tls import tls_context
+from ..endpoint import Answer, Endpoint
 from .lens import Json
 from .rule import detection_rule
 from .saved_objects import ndjson, saved_objects
 
-_TIMEOUT = urllib3.Timeout(connect=10, read=120)
+_TIMEOUT_S = 120
 _CONFLICT = 409
 
 
 class Kibana:
+    """Raises `ServerError` at once if the url names a space that does not exist."""
+
     def __init__(self, settings: Settings) -> None:
-        self._url, self._prefix = settings.kibana.url, settings.elasticsearch.index_prefix
-        self._name = f"Kibana at {self._url}"
-        self._headers = authorization(settings.elasticsearch) | {"kbn-xsrf": "cpsnet"}
-        trust = tls_context(Credentials(ca_file=settings.kibana.ca_file))
-        # No retries also means no redirects, which would take our login elsewhere.
-        self._pool = urllib3.PoolManager(ssl_context=trust, retries=False, timeout=_TIMEOUT)
+        url, trust = settings.kibana.url or "", Credentials(ca_file=settings.kibana.ca_file)
+        self._endpoint = Endpoint("kibana", url, trust, settings.elasticsearch)
+        self._name, self._prefix = self._endpoint.name, settings.elasticsearch.index_prefix
+        # Kibana imports into a missing space without complaint, where nobody can look.
+        space = re.search(r"/s/([^/]+)$", url)
+        if space and self._request("GET", f"/api/spaces/space/{space[1]}").status == 404:
+            raise ServerError(
+                f"{self._name} has no space with the id {space[1]}; "
+                "create it, or correct kibana.url"
+            )
 
     def load_views(self) -> str:
         objects = saved_objects(self._prefix)
@@ -43,24 +45,24 @@ class Kibana:
 
     def require_views(self) -> None:
         wanted = [{"type": each["type"], "id": each["id"]} for each in saved_objects(self._prefix)]
-        answer = self._post("/api/saved_objects/_export", json={"objects": wanted})
+        answer = self._request("POST", "/api/saved_objects/_export", json={"objects": wanted})
         if answer.status == 400:
             raise ServerError(f"{self._name} lacks some of our views; run `cpsnet setup`")
         if answer.status != 200:
             fix = "let our user read saved objects"
             raise self._refusal("a look at our views", _reason(answer), fix)
         if b'"exportedCount"' not in answer.data:
-            raise self._stranger()
+            raise self._endpoint.stranger()
 
     def _import(self, path: str, objects: list[Json], what: str, fix: str) -> bool:
         """Says whether all were taken; False if some were there already."""
         file = "cpsnet.ndjson", ndjson(objects), "application/ndjson"
-        answer = self._post(path, fields={"file": file})
-        result = _json(answer)
+        answer = self._request("POST", path, fields={"file": file})
+        result = answer.json() or {}
         if answer.status != 200:
             raise self._refusal(what, _reason(answer), fix)
         if "success" not in result:
-            raise self._stranger()
+            raise self._endpoint.stranger()
         # A failed import has status 200 too.
         errors = [each.get("error", {}) for each in result.get("errors", ())]
         faults = [error for error in errors if error.get("status_code") != _CONFLICT]
@@ -69,46 +71,17 @@ class Kibana:
             raise self._refusal(what, fault.get("message") or fault.get("type", "no reason"), fix)
         return not errors
 
-    def _post(self, path: str, **body: Any) -> urllib3.BaseHTTPResponse:
-        try:
-            answer = self._pool.request("POST", f"{self._url}{path}", headers=self._headers, **body)
-        except SSLError as error:
-            raise ServerError(
-                f"{self._name} has a certificate that is untrusted or names another host, or "
-                "expects http; set kibana.ca_file to the authority that signed it"
-            ) from error
-        except HTTPError as error:
-            raise ServerError(
-                f"{self._name} does not answer; start it, or correct kibana.url"
-            ) from error
-        if answer.status == 401:
-            raise ServerError(
-                f"{self._name} refused our login; "
-                "check elasticsearch.username and password, or elasticsearch.api_key"
-            )
+    def _request(self, method: str, path: str, **content: Any) -> Answer:
+        answer = self._endpoint.request(method, path, {"kbn-xsrf": "cpsnet"}, _TIMEOUT_S, **content)
         if answer.status in (502, 503, 504):
             raise ServerError(f"{self._name} is not ready; try again once it has started")
-        if 300 <= answer.status < 400 or (answer.status == 404 and "saved_objects" in path):
-            raise self._stranger()
+        if answer.status == 404 and "saved_objects" in path:
+            raise self._endpoint.stranger()
         return answer
 
     def _refusal(self, what: str, reason: str, fix: str) -> ServerError:
         return ServerError(f"{self._name} refused {what} ({' '.join(reason.split())[:300]}); {fix}")
 
-    def _stranger(self) -> ServerError:
-        return ServerError(
-            f"{self._url} does not answer as Kibana does; "
-            "set kibana.url to all that comes before /app/ in a browser"
-        )
 
-
-def _json(answer: urllib3.BaseHTTPResponse) -> Json:
-    try:
-        parsed = orjson.loads(answer.data)
-    except orjson.JSONDecodeError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _reason(answer: urllib3.BaseHTTPResponse) -> str:
-    return f"status {answer.status}: {_json(answer).get('message', 'no reason given')}"
+def _reason(answer: Answer) -> str:
+    return f"status {answer.status}: {(answer.json() or {}).get('message', 'no reason given')}"

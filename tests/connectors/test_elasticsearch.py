@@ -1,11 +1,14 @@
+import time
+
 import orjson
 import pytest
 
+from cpsnet.connectors import elasticsearch
 from cpsnet.connectors.elasticsearch import SearchServer
 from cpsnet.schema.documents import INCIDENTS, Document, index_templates
 from cpsnet.schema.errors import ServerError
 from cpsnet.schema.server_settings import ElasticsearchSettings
-from tests.servers.proxy import Proxy
+from tests.servers.proxy import Proxy, pass_on
 
 pytestmark = pytest.mark.servers
 
@@ -60,6 +63,30 @@ def test_a_closed_index_defers_its_documents(server):
     server.call("POST", f"/{server.index_name(INDEX)}/_close")
     written = server.write([incident("b")])
     assert written.deferred == [incident("b")] and "closed" in written.trouble
+
+
+def test_a_missing_shard_is_named_before_we_stop_waiting(search_url, prefix):
+    server = SearchServer(ElasticsearchSettings(url=search_url, index_prefix=prefix))
+    index = f"/{server.index_name(INDEX)}"
+    nowhere = {"settings": {"index.routing.allocation.require._name": "no-such-node"}}
+    server.call("PUT", f"{index}?wait_for_active_shards=0", nowhere)
+    started = time.monotonic()
+    written = server.write([incident("a")])
+    server.call("DELETE", index)
+    assert written.deferred == [incident("a")] and "unavailable_shards" in written.trouble
+    assert time.monotonic() - started < 30
+
+
+def test_what_follows_a_deferred_batch_is_deferred_unsent(server, proxy, monkeypatch):
+    monkeypatch.setattr(elasticsearch, "_BULK_BYTES", 300)  # two documents
+    turns = iter([pass_on, lambda *_: (429, b"{}")])
+    proxy.on_bulk = lambda body, forward: next(turns)(body, forward)
+    documents = [incident(name) for name in "abcdefg"]
+    written = server.write(documents)
+    assert written.deferred == documents[2:] and "429" in written.trouble
+    proxy.on_bulk = pass_on
+    assert server.write(written.deferred) == ([], [], None)
+    assert all(stored(server, name) for name in "abcdefg")
 
 
 def test_an_answer_that_is_not_the_server_s_stores_nothing(server, proxy):

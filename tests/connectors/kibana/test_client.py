@@ -1,10 +1,7 @@
 """Against a stand-in that answers as Kibana's documentation says it does."""
 
 from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
 
-import orjson
 import pytest
 from typer.testing import CliRunner
 
@@ -12,32 +9,14 @@ from cpsnet.cli.main import build_app
 from cpsnet.connectors.kibana.client import Kibana
 from cpsnet.schema.errors import InputError, ServerError
 from cpsnet.schema.settings import Settings, load_settings
+from tests.connectors.stand_in import stand_in
 from tests.servers.local import free_port
-
-TAKEN = 200, {"success": True, "errors": []}
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        self.server.requests.append((self.path, self.headers, body))
-        status, answer = self.server.answer
-        text = answer if isinstance(answer, bytes) else orjson.dumps(answer)
-        self.send_response(status)
-        self.send_header("location", "/elsewhere")
-        self.send_header("content-length", str(len(text)))
-        self.end_headers()
-        self.wfile.write(text)
 
 
 @pytest.fixture
 def server():
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer = [], TAKEN
-        server.url = f"http://127.0.0.1:{server.server_port}/s/plant"
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with stand_in((200, {"success": True, "errors": []})) as server:
         yield server
-        server.shutdown()
 
 
 def kibana(url):
@@ -53,8 +32,10 @@ def uploaded(headers, body):
 
 
 def test_it_uploads_the_files_that_the_command_writes(server, tmp_path):
-    kibana(server.url).load_views()
-    assert kibana(server.url).load_rule().startswith("created")
+    client = kibana(f"{server.url}/s/plant")
+    assert server.requests.pop()[0] == "/s/plant/api/spaces/space/plant"
+    client.load_views()
+    assert client.load_rule().startswith("created")
     assert CliRunner().invoke(build_app(), ["kibana", "--out", str(tmp_path / "a")]).exit_code == 0
     assert {path: uploaded(headers, body) for path, headers, body in server.requests} == {
         f"/s/plant/api/{api}": (tmp_path / f"a/cpsnet-{name}.ndjson").read_bytes()
@@ -65,6 +46,13 @@ def test_it_uploads_the_files_that_the_command_writes(server, tmp_path):
     }
     for _, headers, _ in server.requests:
         assert headers["kbn-xsrf"] and headers["authorization"] == "ApiKey c2VjcmV0"
+
+
+def test_nothing_is_loaded_into_a_space_that_does_not_exist(server):
+    server.answer = 404, {"message": "Not Found"}
+    with pytest.raises(ServerError, match="no space with the id plnat; create it"):
+        kibana(f"{server.url}/s/plnat").load_views()
+    assert len(server.requests) == 1
 
 
 def test_a_rule_that_exists_is_kept(server):
