@@ -1,4 +1,8 @@
-"""The detection rule that makes an alert of each live incident."""
+"""The detection rule that makes one alert of each live incident.
+
+Kibana derives an alert's id from the rule and the document's index and id, and never makes an id
+twice. So neither a rewritten incident nor a long look back repeats an alert.
+"""
 
 from uuid import NAMESPACE_OID, uuid5
 
@@ -23,7 +27,8 @@ def detection_rule(prefix: str) -> Json:
         # By arrival, since after an outage incidents come hours later than their own time.
         "timestamp_override": "event.ingested",
         "interval": "1m",
-        "from": "now-6m",
+        "from": "now-24h",  # after an outage of its own, Kibana makes up only four intervals
+        "to": "now+1h",  # an open incident is stamped anew each window, by a clock that may be fast
         "max_signals": 1000,
         "rule_name_override": "message",
         "severity": "medium",

@@ -93,6 +93,21 @@ def ask(server, search):
     return answer["hits"]["total"]["value"], values
 
 
+def alerted(server, prefix):
+    """The ids that one run of the rule finds. Kibana pages by time alone, a hundred at once."""
+    rule = detection_rule(prefix)
+    time = rule["timestamp_override"]
+    within = {"range": {time: {"gte": rule["from"], "lte": rule.get("to", "now")}}}
+    query = {"bool": {"filter": [_lucene(rule["query"]), within]}}
+    body = {"size": 100, "query": query, "sort": [time, "@timestamp"]}
+    path, found = f"/{','.join(rule['index'])}", []
+    server.call("POST", f"{path}/_refresh")
+    while hits := server.call("POST", f"{path}/_search", body)["hits"]["hits"]:
+        found += (hit["_id"] for hit in hits)
+        body["search_after"] = hits[-1]["sort"]
+    return found
+
+
 def _measure(column):
     if column["operationType"] == "count":
         return {"filter": _lucene(column.get("filter", {}).get("query", ""))}
