@@ -9,8 +9,9 @@ from ..elasticsearch import index_name
 from .dashboards import DASHBOARDS, DEVICE, Dashboard, Panel, Triage
 from .lens import Json, kql, reference
 
-# Without these, Kibana runs every migration that it ever had.
-_VERSIONS = {"index-pattern": "8.0.0", "search": "10.5.0", "dashboard": "10.2.0"}
+# Without these, Kibana runs every migration that it ever had. It refuses a version newer than its
+# own, so none may be newer than Kibana 8.15's.
+_VERSIONS = {"index-pattern": "8.0.0", "search": "10.3.0", "dashboard": "10.2.0"}
 _GRID_COLUMNS = 48
 _DRILLDOWN = "DASHBOARD_TO_DASHBOARD_DRILLDOWN"
 _SEARCH_INDEX = "kibanaSavedObjectMeta.searchSourceJSON.index"

@@ -101,6 +101,13 @@ def test_the_objects_are_shaped_like_elastics_export():
                     assert repr(name) in repr(lens["state"]["visualization"])
 
 
+def test_no_object_is_newer_than_the_oldest_kibana_that_we_name():
+    # A saved search's 10.5.0 came with the density setting of Kibana 8.16.
+    known_to_8_15 = {"index-pattern": (8, 0, 0), "search": (10, 4, 0), "dashboard": (10, 2, 0)}
+    for (kind, _), each in exported("cpsnet").items():
+        assert tuple(map(int, each["typeMigrationVersion"].split("."))) <= known_to_8_15[kind]
+
+
 def test_every_reference_leads_to_an_object_of_the_same_prefix():
     objects = exported("plant2")
     assert all(identity.startswith("plant2-") for _, identity in objects)
