@@ -22,7 +22,8 @@ def expired_indices(server: SearchServer, retention: RetentionSettings, now_s: f
         name = server.index_name(kind)
         # The wildcard also finds copies that people have made, such as a restored snapshot.
         ours = re.compile(re.escape(name) + r"-\d{4}\.\d{2}\.\d{2}")
-        for index, found in server.call("GET", f"/{name}-*/_settings/index.creation_date").items():
+        dates = f"/{name}-*/_settings/index.creation_date?expand_wildcards=open,closed"
+        for index, found in server.call("GET", dates).items():
             created_s = int(found["settings"]["index"]["creation_date"]) / 1000
             if ours.fullmatch(index) and now_s - created_s >= days * _DAY_S:
                 expired.append(index)

@@ -15,6 +15,7 @@ def test_only_our_indices_expire_and_by_their_creation(search_url, prefix, monke
     others = {"diagnoses-2020.01.01-restored", "diagnoses-notes", "runs", "b-diagnoses-2020.01.01"}
     for name in (*others, "diagnoses-2020.01.01", "incidents-2020.01.01"):
         server.call("PUT", f"/{prefix}-{name}")
+    server.call("POST", f"/{prefix}-diagnoses-2020.01.01/_close")
     monkeypatch.setenv("CPSNET_ELASTICSEARCH__URL", search_url)
     monkeypatch.setenv("CPSNET_ELASTICSEARCH__INDEX_PREFIX", prefix)
     now_s = time.time()
@@ -23,7 +24,7 @@ def test_only_our_indices_expire_and_by_their_creation(search_url, prefix, monke
         with monkeypatch.context() as later:
             later.setattr(time, "time", lambda: now_s + days * 86_400)
             assert CliRunner().invoke(build_app(), ["expire", *options]).exit_code == 0
-        stored = server.call("GET", f"/{prefix}-*/_settings")
+        stored = server.call("GET", f"/{prefix}-*/_settings?expand_wildcards=open,closed")
         return {name.removeprefix(f"{prefix}-") for name in stored}
 
     assert len(left_after(6.9)) == len(left_after(500, "--dry-run")) == 6
