@@ -5,14 +5,13 @@ from pathlib import Path
 
 import polars as pl
 from rich.box import SIMPLE_HEAD
-from rich.console import Console
 from rich.table import Column, Table
 
-from ..connectors.sheets import as_text
+from ..connectors.dataframes import write_figures
 from ..models.comparison.results import Entry, Row, comparison_plot, summarise_trials
 from ..models.comparison.task import Task
 from ..models.comparison.trial import Trial, run_trial
-from .console import console
+from .console import console, output
 from .research import stage
 
 _OFFICIAL = ("accuracy", "macro_f1", "specificity", "false_positive_rate")
@@ -70,9 +69,7 @@ class Comparison:
             for seed, trial in zip(self._seeds, trials, strict=True)
         ]
         for name, rows in (("results", self._rows()), ("trials", each_seed)):
-            rows = [row | {"features": as_text(str(row["features"]))} for row in rows]
-            table = pl.DataFrame(rows, infer_schema_length=None)
-            (self._out / f"{name}.csv").write_text(table.write_csv(float_precision=6), "utf-8")
+            write_figures(pl.DataFrame(rows, infer_schema_length=None), self._out / f"{name}.csv")
 
 
 def _name(entry: Entry, entries: Mapping[Entry, Task]) -> str:
@@ -92,4 +89,4 @@ def _print(rows: list[Row], entries: Mapping[Entry, Task]) -> None:
         )
         table.add_row(_name(Entry(*(row[key] for key in Entry._fields)), entries), *cells)
     # Wider than any table, since a figure cut short to fit would mislead.
-    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+    output(width=1000).print(table)

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 
 from rich.box import SIMPLE_HEAD
-from rich.console import Console
 from rich.table import Column, Table
 
+from ..schema.phrases import counted
 from ..streams.evaluation import Figures, ModelFigures
+from .console import output
 
 
 def print_figures(figures: Figures) -> None:
-    runs = "one run" if len(figures.runs) == 1 else f"{len(figures.runs):,} runs"
-    title = f"{figures.windows:,} device-windows of {runs}"
+    title = f"{figures.windows:,} device-windows of {counted(len(figures.runs), 'run')}"
     table = Table(
         title, *(Column(name, justify="right") for name in figures.models), box=SIMPLE_HEAD
     )
     columns = [dict(_lines(model)) for model in figures.models.values()]
     for name in columns[0]:
         table.add_row(name, *(column[name] for column in columns))
-    Console(markup=False, highlight=False).print(table)
+    output().print(table)
 
 
 def _lines(model: ModelFigures) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from ..connectors.inputs import Recording, open_recordings
+from ..connectors.inputs import open_recordings
+from ..connectors.recording import Recording
 from ..models.examples import Examples
 from ..streams.examples import read_examples
 from .console import console, progress_bar

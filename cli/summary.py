@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from ..schema.phrases import counted
+from .console import output, set_aside_lines
 
 if TYPE_CHECKING:
     from ..connectors.results import ResultsFolder
@@ -15,7 +17,7 @@ _STYLES = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold re
 
 def print_summary(results: "ResultsFolder") -> None:
     """On standard output, so that it can be piped or kept without the notes and progress."""
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = output()
     summary, incidents = results.summary, results.incidents
     gravest = sorted(incidents, key=lambda each: -(each.event.severity or 0))[:_MOST_LISTED]
     table = Table(box=None, pad_edge=False)
@@ -31,17 +33,15 @@ def print_summary(results: "ResultsFolder") -> None:
             Text(incident.message),
         )
     if incidents:
-        console.print(table, soft_wrap=False)
+        console.print(table)
     if len(incidents) > len(gravest):
         console.print(f"... and {len(incidents) - len(gravest):,} more in incidents.jsonl")
-    counted = {
-        name: f"{summary[name]:,} {name.removesuffix('s' if summary[name] == 1 else '')}"
-        for name in ("incidents", "devices", "windows", "packets", "readings")
-    }
-    read = " and ".join(counted[name] for name in ("packets", "readings") if summary[name])
-    console.print(
-        "{incidents} among {devices} in {windows}".format(**counted) + (read and f", from {read}")
+    opened, devices, windows, *inputs = (
+        counted(summary[f"{noun}s"], noun)
+        for noun in ("incident", "device", "window", "packet", "reading")
     )
-    for reason, count in summary["set_aside"].items():
-        console.print(f"Set aside, {reason}: {count:,}")
-    console.print(f"Report: {results.out / 'report.html'}")
+    read = " and ".join(text for text in inputs if not text.startswith("0 "))
+    totals = f"{opened} among {devices} in {windows}" + (read and f", from {read}")
+    for line in (totals, *set_aside_lines(summary["set_aside"])):
+        console.print(line, soft_wrap=True)
+    console.print(f"Report: {results.out / 'report.html'}", soft_wrap=True)

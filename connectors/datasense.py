@@ -4,19 +4,16 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from datetime import tzinfo
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple, get_args
 
-from ..schema.classes import BENIGN, FAMILIES, Label, class_of
+from ..schema.classes import BENIGN, FAMILIES, Label, Part, class_of
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory
-from .files import Source, find_sources
+from .files import Source
+from .folders import find_sources
 from .sheets import Sheet
 
-_PARTS: dict[str, Literal["target", "attacker", "relay"]] = {
-    "target": "target",
-    "attacker": "attacker",
-    "relay": "relay",
-}
+_PARTS: dict[str, Part] = {part: part for part in get_args(Part)}
 WHOLE_NETWORK = "whole-network"
 _STEM = re.compile(r"attack_(?P<family>[a-z]+)_(?P<attack>[^_]+)_(?P<targets>.+)|benign_.+")
 _SIMULATED = "attack_mixed_"  # many attacks, which only attacks.csv tells apart

@@ -1,7 +1,7 @@
 """Writes windows as a table under DataSense's column names, a chunk at a time."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ import polars as pl
 
 from ..schema.addresses import IPV4_PREFIX, ip_text
 from ..schema.arrays import join_records
+from ..schema.batches import batched
 from ..schema.classes import BENIGN, family_of
 from ..schema.errors import InputError
 from ..schema.features import CYBER, LIST_COLUMNS, PHYSICAL, Feature
@@ -18,9 +19,10 @@ from ..schema.limits import MAX_LISTED_VALUES, WINDOW_NS
 from ..schema.protocols import PROTOCOLS
 from ..schema.readings import ValueType
 from ..schema.windows import LISTED, Window
+from .dataframes import inert
 
 _CHUNK_ROWS = 20_000
-_CHUNK_LISTED = 400_000
+_LISTED_A_ROW = 20  # listed values that take as much memory as a row
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.6fZ"
 _WHOLE_UNITS = ("_count", "-packets", "_present")
 _SIDE = re.compile("_(src|dst|all)$")
@@ -37,7 +39,7 @@ def write_feature_table(windows: Iterable[Window], path: Path) -> None:
         parts: list[Path] = []
         failure = None
         try:
-            for chunk in _chunks(windows):
+            for chunk in batched(windows, _CHUNK_ROWS, _weight):
                 parts.append(Path(scratch, f"{len(parts)}.arrow"))
                 _frame(chunk).write_ipc(parts[-1], compression="lz4")
         except InputError as error:
@@ -46,7 +48,8 @@ def write_feature_table(windows: Iterable[Window], path: Path) -> None:
             whole = Path(scratch, "whole")
             table = pl.scan_ipc(parts, glob=False) if parts else _frame([]).lazy()
             if suffix == ".csv":
-                table.with_columns(_inert("device_name", "label_full")).sink_csv(whole)
+                # A topic can name a device.
+                table.with_columns(inert(pl.col("device_name", "label_full"))).sink_csv(whole)
             else:
                 table.sink_parquet(whole, row_group_size=_CHUNK_ROWS)
             whole.replace(path)
@@ -54,23 +57,9 @@ def write_feature_table(windows: Iterable[Window], path: Path) -> None:
             raise failure
 
 
-def _chunks(windows: Iterable[Window]) -> Iterator[list[Window]]:
-    chunk: list[Window] = []
-    rows = listed = 0
-    try:
-        for window in windows:
-            chunk.append(window)
-            rows += len(window.devices)
-            listed += 0 if window.listed is None else len(window.listed)
-            if rows >= _CHUNK_ROWS or listed >= _CHUNK_LISTED:
-                yield chunk
-                chunk, rows, listed = [], 0, 0
-    except InputError:
-        if chunk:
-            yield chunk
-        raise
-    if chunk:
-        yield chunk
+def _weight(window: Window) -> int:
+    listed = 0 if window.listed is None else len(window.listed)
+    return len(window.devices) + listed // _LISTED_A_ROW
 
 
 def _frame(windows: Sequence[Window]) -> pl.DataFrame:
@@ -209,8 +198,3 @@ def _ip_texts(addresses: pl.Series) -> pl.Series:
     )
     spelt = [ip_text(high, low) for _, high, low in others.iter_rows()]
     return texts.scatter(others["index"], pl.Series(spelt, dtype=pl.String))
-
-
-def _inert(*columns: str) -> pl.Expr:
-    """A topic can name a device, and a spreadsheet would run one that looks like a formula."""
-    return pl.col(*columns).str.replace(r"^([=+\-@\t\r'])", "'$1")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
+from ..schema.addresses import ecs_mac
 from ..schema.messages import DEFAULT_SITE, LIVE, End, Message, ReadingBatch
 from ..schema.tally import Reason, Tally
 from .events import (
@@ -106,7 +107,7 @@ def write_event(event: Event, site: str, run: str, number: int) -> bytes:
         "fields": {"site": site, RUN_FIELD: run},
     }
     if event.mac or event.ip:
-        publisher = {"mac": event.mac.upper().replace(":", "-"), "ip": event.ip}  # as ECS has it
+        publisher = {"mac": ecs_mac(event.mac), "ip": event.ip}
         document["source"] = {name: value for name, value in publisher.items() if value}
     return orjson.dumps(document)
 

@@ -4,16 +4,11 @@ import gzip
 import io
 import re
 import shutil
-import sys
-import tarfile
 import tempfile
-import weakref
-import zipfile
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any, BinaryIO
 
 from xopen import xopen
@@ -21,11 +16,9 @@ from xopen import xopen
 from ..schema.errors import InputError
 
 HEAD_BYTES = 1 << 16
-MAX_ARCHIVE_DEPTH = 4
 _SPARE_DISK_BYTES = 1 << 28
 
 Opener = Callable[[], AbstractContextManager[Any]]
-Wanted = Callable[[str], bool]
 
 
 class DamageError(InputError):
@@ -60,28 +53,11 @@ class Source:
 
 
 def file_source(path: Path) -> Source:
-    return _source(str(path), lambda: path.open("rb", buffering=0), path.stat().st_size)
+    return source_of(str(path), lambda: path.open("rb", buffering=0), path.stat().st_size)
 
 
 def pipe_source(stream: IO[bytes], name: str = "standard input") -> Source:
-    return _source(name, lambda: nullcontext(stream), 0, is_pipe=True)
-
-
-def find_sources(paths: Iterable[Path], wanted: Wanted = lambda name: True) -> Iterator[Source]:
-    """Every file under `paths`, archives opened up. What is not `wanted` there stays unopened."""
-    for path in dict.fromkeys(paths):
-        if str(path) == "-":
-            yield from _expand(pipe_source(sys.stdin.buffer), wanted)
-        elif path.is_dir():
-            for file in _files_under(path, set()):
-                if wanted(str(file)):
-                    yield from _expand(replace(file_source(file), named=False), wanted, file)
-        elif path.is_file():
-            yield from _expand(file_source(path), wanted, path)
-        elif path.exists():
-            yield from _expand(pipe_source(path.open("rb"), str(path)), wanted)
-        else:
-            raise InputError(f"{path}: no such file or folder")
+    return source_of(name, lambda: nullcontext(stream), 0, is_pipe=True)
 
 
 def rereadable(source: Source) -> Source:
@@ -93,7 +69,7 @@ def rereadable(source: Source) -> Source:
     def open_copy() -> BinaryIO:
         return Path(copy.name).open("rb")
 
-    stored = _source(source.name, open_copy, copy.seek(0, io.SEEK_END))
+    stored = source_of(source.name, open_copy, copy.seek(0, io.SEEK_END))
     return replace(stored, head=source.head, named=source.named)
 
 
@@ -103,13 +79,9 @@ def containing(first: Source, second: Source) -> Source | None:
         while True:
             ours, theirs = one.read(1 << 20), other.read(1 << 20)
             if ours != theirs or not ours:
-                return (
-                    first
-                    if ours.startswith(theirs)
-                    else second
-                    if theirs.startswith(ours)
-                    else None
-                )
+                if ours.startswith(theirs):
+                    return first
+                return second if theirs.startswith(ours) else None
     return None
 
 
@@ -172,7 +144,7 @@ class _Stream(io.RawIOBase):
         return count
 
 
-def _source(name: str, open_stored: Opener, size: int, *, is_pipe: bool = False) -> Source:
+def source_of(name: str, open_stored: Opener, size: int, *, is_pipe: bool = False) -> Source:
     meter = Meter(size)
 
     @contextmanager
@@ -187,7 +159,7 @@ def _source(name: str, open_stored: Opener, size: int, *, is_pipe: bool = False)
     return Source(name, open_plain, meter, is_pipe=is_pipe)
 
 
-def _with_head(source: Source) -> Source:
+def with_head(source: Source) -> Source:
     if not source.is_pipe:
         with source.open() as stream:
             return replace(source, head=_read_head(stream))
@@ -215,80 +187,8 @@ def _read_head(stream: Any) -> bytes:
     return head
 
 
-def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen:  # links can form a loop
-        return
-    seen.add(folder.resolve())
-    for path in sorted(folder.iterdir()):
-        if _is_hidden(path.name):
-            continue
-        if path.is_dir():
-            yield from _files_under(path, seen)
-        elif path.is_file():
-            yield path
-
-
-def _is_hidden(part: str) -> bool:
-    """Such as the `._*` files that macOS leaves beside real ones."""
-    return (part.startswith(".") and part != "..") or part == "__MACOSX"
-
-
-def _expand(
-    source: Source, wanted: Wanted, path: Path | None = None, depth: int = 0
-) -> Iterator[Source]:
-    source = _with_head(source)
-    is_zip = source.head.startswith(b"PK\x03\x04") and not is_workbook(source.head)
-    if not is_zip and source.head[257:262] != b"ustar":
-        yield source
-        return
-    if depth == MAX_ARCHIVE_DEPTH:
-        raise InputError(f"{source.name}: archives nest more than {depth} deep; unpack them first")
-    members = _zip_members if is_zip else _tar_members
-    try:
-        listed = sorted(members(_seekable(source, path)), key=lambda member: member[0])
-    except (tarfile.TarError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InputError(f"{source.name}: cannot be unpacked: {error}") from error
-    for inner, opener, size in listed:
-        name = f"{source.name}/{PurePosixPath(inner)}"
-        if wanted(name) and not any(map(_is_hidden, PurePosixPath(inner).parts)):
-            member = replace(_source(name, opener, size), named=False)
-            yield from _expand(member, wanted, depth=depth + 1)
-
-
 def is_workbook(head: bytes) -> bool:
     """Excel's and LibreOffice's own formats, the newer of which are zip archives."""
     marks = (b"[Content_Types].xml", b"xl/workbook", b"xl/worksheets", b"vnd.oasis.opendocument")
     zipped = head.startswith(b"PK") and any(mark in head for mark in marks)
     return zipped or head.startswith(b"\xd0\xcf\x11\xe0")
-
-
-def _seekable(archive: Source, path: Path | None) -> IO[bytes]:
-    """Only an archive that is compressed, or inside another, needs copying."""
-    if path:
-        file = path.open("rb")
-        if file.read(len(archive.head)) == archive.head:
-            file.seek(0)
-            return file
-        file.close()
-    return temporary_copy(archive)
-
-
-def _tar_members(file: IO[bytes]) -> list[tuple[str, Opener, int]]:
-    archive = tarfile.TarFile(fileobj=file)
-    weakref.finalize(archive, file.close)
-    opener: Callable[..., Any] = archive.extractfile
-    return [(item.name, partial(opener, item), item.size) for item in archive if item.isfile()]
-
-
-def _zip_members(file: IO[bytes]) -> list[tuple[str, Opener, int]]:
-    archive = zipfile.ZipFile(file)
-    weakref.finalize(archive, file.close)
-
-    def opener(item: zipfile.ZipInfo) -> IO[bytes]:
-        try:
-            return archive.open(item)
-        except (RuntimeError, OSError, zipfile.BadZipFile) as error:  # a password, a rare method
-            raise InputError(f"{item.filename}: cannot be unzipped: {error}") from error
-
-    items = (item for item in archive.infolist() if not item.is_dir())
-    return [(item.filename, partial(opener, item), item.file_size) for item in items]

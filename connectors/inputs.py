@@ -11,6 +11,7 @@ from ..schema.classes import BENIGN, Label
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory
 from ..schema.limits import WINDOW_S
+from ..schema.phrases import some_of
 from .capture import is_capture
 from .datasense import (
     Companions,
@@ -21,15 +22,14 @@ from .datasense import (
     labels_of,
     read_timeline,
 )
-from .files import Source, containing, find_sources, rereadable
+from .files import Source, containing, rereadable
+from .folders import find_sources
 from .inventory import inventory_of, is_address, is_inventory, read_inventory
 from .logs import is_log
 from .recording import Recording
 from .sheets import require_text
 from .tables import first_length, is_table, length_fault, length_in_name
 from .times import find_zone
-
-__all__ = ["Recording", "open_recording", "open_recordings"]
 
 _MOST_NAMED = 3  # files in one note
 
@@ -92,7 +92,7 @@ class _Found:
 
     def __init__(self, paths: Sequence[Path], devices: Path | None, zone: tzinfo | None) -> None:
         self.paths, self.zone = paths, zone
-        self.name = _some([str(path) for path in paths])
+        self.name = some_of([str(path) for path in paths], _MOST_NAMED)
         self.data: list[_Data] = []
         self.inventories, self.timelines = Companions("devices"), Companions("attacks")
         self.passed_over: dict[str, list[str]] = {}  # names, by reason
@@ -110,7 +110,8 @@ class _Found:
 
     @property
     def notes(self) -> list[str]:
-        return [f"passed over {_some(names)}: {why}" for why, names in self.passed_over.items()]
+        passed = self.passed_over.items()
+        return [f"passed over {some_of(names, _MOST_NAMED)}: {why}" for why, names in passed]
 
     def root_of(self, source: Source) -> str:
         inventory = self.inventories.of(source)
@@ -235,8 +236,3 @@ class _Found:
         if _Data("log", source) in self.data:
             return Recording(source.name, logs=[source], zone=self.zone).span()
         return Recording(source.name, captures=[source]).span()
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

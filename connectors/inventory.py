@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from ipaddress import ip_address, ip_interface, summarize_address_range
 from pathlib import Path
 
-from ..schema.addresses import GROUP_MAC_BIT, mac_text
+from ..schema.addresses import GROUP_MAC_BIT, mac_number, mac_text
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory, InventoryEntry
 from ..schema.limits import MAX_DEVICES
 from ..schema.windows import OVERFLOW_DEVICE, Device
-from .files import Source, find_sources, rereadable
+from .files import Source, rereadable
+from .folders import find_sources
 from .sheets import Sheet, as_text, require_text
 
 _HEADINGS = {
@@ -173,7 +174,7 @@ def _mac(text: str) -> str:
         raise ValueError(
             f"{text[:80]!r} is no MAC address; write it as 00:11:22:aa:bb:cc, in a text column"
         )
-    if mac and int(mac.replace(":", ""), 16) & GROUP_MAC_BIT:
+    if mac_number(mac) & GROUP_MAC_BIT:
         raise ValueError(f"{text!r} is a broadcast or multicast address, which no device has")
     return mac
 

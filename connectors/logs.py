@@ -77,9 +77,7 @@ def _unwrapped(hit: Document) -> Document:
     """The event inside a search hit, from `_source` or from Discover's lists of values."""
     if "_source" in hit:
         return group(hit, "_source")
-    if "mqtt.topic" not in group(hit, "fields") and "mqtt.topic.keyword" not in group(
-        hit, "fields"
-    ):
+    if group(hit, "fields").keys().isdisjoint(("mqtt.topic", "mqtt.topic.keyword")):
         return hit
     return {
         key.removesuffix(".keyword"): value[0] if type(value) is list and len(value) == 1 else value

@@ -1,6 +1,6 @@
 """What one site's files hold, as the messages that the join takes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from ..schema.batches import batched
 from ..schema.classes import Label
 from ..schema.errors import InputError
 from ..schema.inventory import Inventory
@@ -167,23 +168,6 @@ class Recording:
 
         captured = _capture_span(self.captures, until=meets)
         return (captured, logged) if captured and not meets(captured) else None
-
-
-def batched(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
-    """The last batch comes even where the file turns out to be damaged after it."""
-    batch: list[Record] = []
-    try:
-        for record in records:
-            batch.append(record)
-            if len(batch) == size:
-                yield batch
-                batch = []
-    except DamageError:
-        if batch:
-            yield batch
-        raise
-    if batch:
-        yield batch
 
 
 def _sorted(

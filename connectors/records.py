@@ -11,8 +11,10 @@ from ..schema.errors import InputError
 from ..schema.features import CYBER, LIST_COLUMNS
 from ..schema.records import Records
 from .capture import is_capture
+from .dataframes import parquet_table
 from .datasense import is_timeline
-from .files import Source, find_sources, temporary_copy
+from .files import Source
+from .folders import find_sources
 from .inventory import is_inventory
 from .logs import is_log
 from .nsl_kdd import is_nsl_kdd, read_nsl_kdd
@@ -127,11 +129,8 @@ def _read(source: Source, label: str) -> pl.DataFrame:
 
 
 def _parquet(source: Source, rows: int | None = None) -> pl.DataFrame:
-    with temporary_copy(source) as copy:
-        try:
-            table = pl.read_parquet(copy.name, n_rows=rows, glob=False)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise InputError(f"{source.name}: not a whole Parquet file; copy it again") from error
+    with parquet_table(source) as stored:
+        table = stored.slice(0, rows).collect()
     _require_narrow(source.name, table.width)
     plain = (
         pl.selectors.numeric()

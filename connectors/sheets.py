@@ -20,7 +20,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
 _END_MARK = "\udc00"  # no UTF-8 text holds it
-_ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+ESCAPED_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
 _SPACERS = "'\u2019 \u00a0\u202f"  # which only ever group digits
 _NUMBER_WITH = {
@@ -40,7 +40,7 @@ def heading_key(heading: str) -> str:
 
 def as_text(cell: str) -> str:
     """A cell that no spreadsheet will run as a formula. `Sheet.rows` undoes it."""
-    return f"'{cell}" if cell.startswith(_ESCAPED_STARTS) else cell
+    return f"'{cell}" if cell.startswith(ESCAPED_STARTS) else cell
 
 
 def require_text(source: Source) -> None:
@@ -105,7 +105,7 @@ class Sheet:
                     f"put quotes around a value that holds {self.delimiter!r}"
                 )
             yield {
-                name: cell[1:] if cell[:1] == "'" and cell.startswith(_ESCAPED_STARTS, 1) else cell
+                name: cell[1:] if cell[:1] == "'" and cell.startswith(ESCAPED_STARTS, 1) else cell
                 for name, cell in zip(self._names, cells, strict=False)
                 if name
             }

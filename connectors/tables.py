@@ -15,7 +15,7 @@ from ..schema.features import CYBER, LIST_COLUMNS, PHYSICAL
 from ..schema.limits import MAX_LISTED_VALUES, SECOND_NS, WINDOW_NS, WINDOW_S
 from ..schema.readings import ValueType
 from ..schema.tally import Reason, Tally
-from .files import Source, temporary_copy
+from .files import Source
 from .inventory import parse_mac
 from .sheets import Sheet, heading_key
 from .table_lists import members_of, pack_lists
@@ -136,20 +136,15 @@ def _require_columns(source: Source, columns: Collection[str]) -> None:
 
 
 def _parquet_rows(source: Source) -> Iterator[Cells]:
-    import polars  # slow to import, and seldom needed
+    from .dataframes import parquet_table  # polars is slow to import, and seldom needed
 
     by_key = {heading_key(name): name for name in _COLUMNS}
-    with temporary_copy(source) as copy:
-        try:
-            table = polars.scan_parquet(copy.name, glob=False)
-            keys = {heading: heading_key(heading) for heading in table.collect_schema()}
-            names = {by_key[key]: heading for heading, key in keys.items() if key in by_key}
-            _require_columns(source, names)
-            for batch in table.select(**names).collect_batches(chunk_size=2048):
-                yield from batch.iter_rows(named=True)
-        except (polars.exceptions.PolarsError, polars.exceptions.PanicException, OSError) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"{source.name}: not a whole Parquet file ({reason})") from None
+    with parquet_table(source) as table:
+        keys = {heading: heading_key(heading) for heading in table.collect_schema()}
+        names = {by_key[key]: heading for heading, key in keys.items() if key in by_key}
+        _require_columns(source, names)
+        for batch in table.select(**names).collect_batches(chunk_size=2048):
+            yield from batch.iter_rows(named=True)
 
 
 def _row(

@@ -64,7 +64,9 @@ class Bundle:
         digest = hashlib.sha256(json.encode((card.shape, card.columns, card.calibration)))
         for tensor in self.network.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
-        return f"{card.shape.__struct_config__.tag}-{len(self.classes)}-{digest.hexdigest()[:10]}"
+        shape = card.shape
+        name = shape.encoder if isinstance(shape, EncoderShape) else shape.__struct_config__.tag
+        return f"{name}-{len(self.classes)}-{digest.hexdigest()[:10]}"
 
     @cached_property
     def _scaling(self) -> Scaling:

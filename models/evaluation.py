@@ -10,14 +10,12 @@ from ..schema.errors import InputError
 from ..schema.limits import HISTORY_WINDOWS
 from .augmentation import views_of
 from .bundle import Card
-from .encoding import encode_rows
-from .examples import Examples, Histories
+from .examples import Examples
 from .labels import LABEL_SETS
 from .metrics import Judged, Reliability, Scores
 from .sampling import StreamSampler
 
 HISTORY_LENGTHS = (1, 2, 4, 8, 32, HISTORY_WINDOWS)
-_CHUNK = 1024
 _PROBES_SHARE = 20  # each length and each view is tried on a sample this much smaller
 _LEAST_PROBES = 200
 
@@ -49,8 +47,7 @@ class Exam:
             raise InputError("nothing is left to test on; give more runs, or use --trained-on")
         self.windows, self._views = len(places), views_of(card.columns)
         self._labels = examples.labels(len(card.classes))
-        encoded = encode_rows(card.columns, examples.rows)
-        self._histories = Histories(encoded, examples.facts["previous"])
+        self._histories = examples.histories(card.columns)
         sampler = StreamSampler(self._histories, places, examples.facts, card.columns)
         rng = np.random.default_rng(0)
         self.sample = sampler.subset(most, rng)
@@ -64,14 +61,15 @@ class Exam:
             longest: int = HISTORY_WINDOWS,
             hidden: np.ndarray | None = None,
         ) -> Judged:
-            parts = []
-            for places in np.array_split(sample[0], len(sample[0]) // _CHUNK + 1):
-                histories, used = self._histories.gather(places, longest)
+            def predict(histories: np.ndarray, used: np.ndarray) -> np.ndarray:
                 if hidden is not None:
                     histories[..., hidden] = np.nan
-                parts.append(model.predict(histories, used))
                 on_scored(len(used))
-            return Judged(self._labels[sample[0]], np.concatenate(parts), sample[1])
+                return model.predict(histories, used)
+
+            places, weights = sample
+            probabilities = self._histories.through(predict, places, longest)
+            return Judged(self._labels[places], probabilities, weights)
 
         judged = judge(self.sample)
         figures = WindowFigures(

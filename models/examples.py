@@ -1,6 +1,6 @@
 """Labelled rows, each linked to its device's previous row, so that any history can be gathered."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from ..schema.classes import CLASSES
 from ..schema.errors import InputError
 from ..schema.limits import HISTORY_WINDOWS
+from .encoding import Columns, encode_rows
 from .labels import coarser
 
 NO_ROW = -1
+_CHUNK = 1024
 
 FACTS = np.dtype(
     [
@@ -59,6 +61,9 @@ class Examples:
             )
         return coarser(len(CLASSES), classes)[self.facts["label"]]
 
+    def histories(self, columns: Columns) -> "Histories":
+        return Histories(encode_rows(columns, self.rows), self.facts["previous"])
+
     def relinked(self, previous: np.ndarray) -> "Examples":
         facts = self.facts.copy()
         facts["previous"] = previous
@@ -83,3 +88,13 @@ class Histories:
             places[step - 1] = self.previous[places[step]]
         places[:-longest] = NO_ROW
         return self.rows.take(places.T, 0), np.count_nonzero(places != NO_ROW, 0)
+
+    def through(
+        self,
+        read: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        newest: np.ndarray,
+        longest: int = HISTORY_WINDOWS,
+    ) -> np.ndarray:
+        """What `read` makes of those histories, which are gathered a few at a time."""
+        chunks = np.array_split(newest, len(newest) // _CHUNK + 1)
+        return np.vstack([read(*self.gather(chunk, longest)) for chunk in chunks])

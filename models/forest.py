@@ -12,7 +12,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 from .bundle import Calibration, Card
 from .encoding import encode_rows, raw_rows
-from .examples import Histories
 from .history import LENGTHS, contrasts, pad, usual_of
 from .sampling import StreamSampler
 from .splits import Split
@@ -20,7 +19,6 @@ from .training import fit_calibration
 
 TREES = 100
 MOST_EXAMPLES = 100_000
-_CHUNK = 1024
 
 
 class Forest:
@@ -33,15 +31,13 @@ class Forest:
         self.classes, self._columns = card.classes, card.columns
         examples, rng = split.examples, np.random.default_rng(seed)
         labels = examples.labels(len(card.classes))
-        histories = Histories(encode_rows(card.columns, examples.rows), examples.facts["previous"])
+        histories = examples.histories(card.columns)
 
         def sample(places: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             places = places[~examples.facts["accessory"][places]]
             sampler = StreamSampler(histories, places, examples.facts, card.columns)
             places, weights = sampler.subset(most, rng)
-            chunks = np.array_split(places, len(places) // _CHUNK + 1)
-            summaries = np.vstack([summarise(*histories.gather(chunk)) for chunk in chunks])
-            return summaries, labels[places], weights
+            return histories.through(summarise, places), labels[places], weights
 
         self._forest = RandomForestClassifier(
             TREES, min_samples_leaf=2, n_jobs=torch.get_num_threads(), random_state=seed

@@ -4,7 +4,7 @@
 Macro averages are over the classes that the truth holds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -59,14 +59,15 @@ class Judged(NamedTuple):
 
     def confusion(self) -> np.ndarray:
         """Windows by true class (rows) and predicted class (columns)."""
-        counts = np.zeros((len(self.names),) * 2)
-        np.add.at(counts, (self.truth, self.predicted), self.weights)
-        return counts
+        return metrics.confusion_matrix(
+            self.truth, self.predicted, labels=range(len(self.names)), sample_weight=self.weights
+        )
 
     def scores(self) -> Scores:
-        counts, present = self.confusion(), np.unique(self.truth)
-        right, true, called = (
-            totals[present] for totals in (counts.diagonal(), counts.sum(1), counts.sum(0))
+        present, predicted = np.unique(self.truth), self.predicted
+        by_class: Any = metrics.precision_recall_fscore_support
+        precision, recall, f1, _ = by_class(
+            self.truth, predicted, labels=present, sample_weight=self.weights, zero_division=0
         )
         areas = [
             metrics.roc_auc_score(
@@ -75,15 +76,12 @@ class Judged(NamedTuple):
             for k in (present if len(present) > 1 else ())
         ]
         return Scores(
-            accuracy=float(right.sum() / true.sum()),
-            precision=float(np.mean(right / np.where(called, called, 1))),
-            recall=float(np.mean(right / true)),
-            f1=float(np.mean(2 * right / (true + called))),
+            accuracy=float(np.average(predicted == self.truth, weights=self.weights)),
+            precision=float(precision.mean()),
+            recall=float(recall.mean()),
+            f1=float(f1.mean()),
             auc=float(np.mean(areas)) if areas else None,
-            recall_by_class={
-                self.names[k]: float(recall)
-                for k, recall in zip(present, right / true, strict=True)
-            },
+            recall_by_class={self.names[k]: float(x) for k, x in zip(present, recall, strict=True)},
         )
 
     def reliability(self) -> Reliability:

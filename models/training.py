@@ -14,8 +14,7 @@ from torch import Tensor, nn
 from ..schema.errors import InputError
 from .bundle import Bundle, Calibration, Card
 from .checkpoint import Checkpoint
-from .encoding import encode_rows, fit_columns
-from .examples import Histories
+from .encoding import fit_columns
 from .history import LENGTHS
 from .labels import LABEL_SETS
 from .loop import Epoch, Loop
@@ -93,7 +92,7 @@ class Trainer(Loop):
         self._card = Card(shape=recipe.shape, columns=columns, classes=LABEL_SETS[recipe.classes])
         self._labels = torch.from_numpy(split.examples.labels(recipe.classes))
         self._accessory = torch.from_numpy(facts["accessory"].copy())
-        histories = Histories(encode_rows(columns, split.examples.rows), facts["previous"])
+        histories = split.examples.histories(columns)
         self._train, self._validation = (
             StreamSampler(histories, places, facts, columns)
             if recipe.protocol == "stream"

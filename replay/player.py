@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from ..connectors.events import Event
 from ..connectors.filebeat import end_marker, write_event
-from ..connectors.recording import Recording, batched
+from ..connectors.recording import Recording
+from ..schema.batches import batched
 from ..schema.errors import ServerError
 from ..schema.limits import WINDOW_NS
 from ..schema.messages import End, JoinOutput, PacketBatch, PacketInput

@@ -17,6 +17,11 @@ def mac_text(mac: int) -> str:
     return int(mac).to_bytes(6).hex(":") if mac else ""
 
 
+def ecs_mac(text: str) -> str:
+    """As the Elastic Common Schema writes it."""
+    return text.upper().replace(":", "-")
+
+
 def mac_number(text: str) -> int:
     """The inverse of `mac_text`."""
     return int(text.replace(":", ""), 16) if text else 0

@@ -8,6 +8,9 @@ from msgspec import Struct
 BENIGN = "benign"
 UNKNOWN = "unknown"
 
+Part = Literal["target", "attacker", "relay"]
+"""A device's part in an attack. A target's outranks the others."""
+
 _FLOODS = (
     "ack-frag-flood",
     "connect-flood",
@@ -65,5 +68,5 @@ class Label(Struct, frozen=True):
     class_name: str
     start_ns: int
     end_ns: int
-    part: Literal["target", "attacker", "relay"] = "target"
+    part: Part = "target"
     capture: str = ""  # DataSense's `label_full`

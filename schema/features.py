@@ -35,6 +35,8 @@ HEADER_FIELDS = (
     Feature("network_mss", "bytes", "maximum segment size"),
 )
 SIDES = ("src", "dst", "all")
+YOUNG_MISSED_WINDOWS = 3
+"""A conversation is young if, at its rhythm, it was missed so often before it began."""
 TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg")  # lowest bit first
 
 

@@ -8,6 +8,9 @@ WINDOW_NS = WINDOW_S * SECOND_NS
 HISTORY_WINDOWS = 128
 """What the model sees of a device, and the longest silence that is filled with empty windows."""
 
+MAX_SKEW_S = 30
+"""Between two clocks, before it is reported."""
+
 MAX_RECORD_BYTES = 1 << 20
 MAX_JSON_DEPTH = 32
 MAX_VALUES_PER_READING = 64

@@ -6,6 +6,8 @@ A protocol's code is its place in `PROTOCOLS`. Models embed these codes, so only
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 
 class PortClass(IntEnum):
     NONE = 0
@@ -78,10 +80,7 @@ PROTOCOLS = (
 PROTOCOL_CODES = {protocol.name: code for code, protocol in enumerate(PROTOCOLS)}
 PROTOCOL_OF_PORT = {port: protocol for protocol in PROTOCOLS for port in protocol.ports}
 
-
-def port_class(port: int) -> PortClass:
-    if port in PROTOCOL_OF_PORT:
-        return PROTOCOL_OF_PORT[port].port_class
-    if port == 0:
-        return PortClass.NONE
-    return PortClass.OTHER_SYSTEM if port < 1024 else PortClass.OTHER
+PORT_CLASSES = np.full(1 << 16, PortClass.OTHER, np.uint8)
+"""By port."""
+PORT_CLASSES[:1024], PORT_CLASSES[0] = PortClass.OTHER_SYSTEM, PortClass.NONE
+PORT_CLASSES[list(PROTOCOL_OF_PORT)] = [each.port_class for each in PROTOCOL_OF_PORT.values()]

@@ -59,6 +59,11 @@ class Settings(BaseSettings):
     service: ServiceSettings = ServiceSettings()
     detection: DetectionSettings = DetectionSettings()
 
+    def site(self, name: str | None) -> Site:
+        """The first, if none is named. A scan or a replay may name one that is not listed."""
+        listed = (each for each in self.sites if not name or each.name == name)
+        return next(listed, None) or Site.model_construct(name=name)
+
     @field_validator("sites")
     @classmethod
     def _are_some_with_distinct_names(cls, sites: tuple[Site, ...]) -> tuple[Site, ...]:

@@ -14,6 +14,9 @@ from .tally import Tally
 FeedState = Literal["up", "down", "absent"]
 """`down` follows a feed-down marker. `absent` is before a feed's first record or after its end."""
 
+Origin = Literal["inventory", "mac", "ip", "topic", "overflow"]
+"""How a device is known."""
+
 OVERFLOW_DEVICE = "overflow"
 
 CONVERSATION = np.dtype(
@@ -57,7 +60,7 @@ LISTED = np.dtype(
 
 class Device(Struct, frozen=True, array_like=True):
     name: str  # unique in its site, and stable when its IP address changes
-    origin: Literal["inventory", "mac", "ip", "topic", "overflow"]
+    origin: Origin
     mac: str = ""
     ip: str = ""
 

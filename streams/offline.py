@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..connectors.inputs import Recording
+from ..connectors.recording import Recording
 from ..schema.messages import End, JoinOutput
 from .join import Join
 

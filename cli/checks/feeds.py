@@ -14,7 +14,7 @@ from ...connectors.kafka.reader import Reader
 from ...connectors.kafka.stage import Offsets, Place
 from ...connectors.kafka.topics import Topics
 from ...schema.errors import MessageError
-from ...schema.limits import SECOND_NS, WINDOW_NS
+from ...schema.limits import MAX_SKEW_S, SECOND_NS, WINDOW_NS
 from ...schema.messages import LIVE, PacketBatch, ReadingBatch
 from ...schema.settings import Settings
 from ...schema.windows import FeedState, Window
@@ -22,7 +22,6 @@ from ...streams.services.tails import last_messages, last_records
 from .findings import Finding, some_of, span
 
 _FILEBEAT_TAIL = 1000  # records of each partition
-_TOLERATED_SKEW_S = 30
 _TOLERATED_DELAY_S = 120  # beyond the silence that the join waits out
 
 
@@ -95,10 +94,10 @@ def _judge(
             return Finding("fail", subject, f"they have stopped; {fix}")
         return Finding("ok", subject, "flowing, by the newest window")
     ahead_s, behind_s = pulse.newest_s - time(), began_s - pulse.newest_s
-    if ahead_s > _TOLERATED_SKEW_S:
+    if ahead_s > MAX_SKEW_S:
         text = f"their clock is {span(ahead_s)} ahead of this machine's; synchronise the two"
         return Finding("fail", subject, text)
-    if pulse.is_fresh and behind_s > _TOLERATED_SKEW_S:
+    if pulse.is_fresh and behind_s > MAX_SKEW_S:
         text = f"they arrive {span(behind_s)} late; synchronise the clocks, or let a backlog drain"
         return Finding("fail", subject, text)
     if behind_s > silence_s:

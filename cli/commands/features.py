@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ..console import console, progress_bar
+from ..console import console, progress_bar, set_aside_lines
 from ..options import Devices, Inputs, Timezone
 
 
@@ -46,5 +46,5 @@ def features(
         f"{output}: {sum(rows):,} rows in {len(rows):,} windows,"
         f" from {tally.packets:,} packets and {tally.readings:,} readings"
     )
-    for reason, count in sorted(tally.set_aside.items()):
-        console.print(f"Set aside, {reason}: {count:,}")
+    for line in set_aside_lines(tally.set_aside):
+        console.print(line)

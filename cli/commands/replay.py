@@ -48,8 +48,7 @@ def files(
 
     factor = parse_speed(speed)
     settings = load_settings(config, kafka={"bootstrap_servers": bootstrap_servers})
-    known = next((each for each in settings.sites if site in (None, each.name)), None)
-    devices = devices or (known.devices if known else None)
+    devices = devices or settings.site(site).devices
     recording = open_recording(inputs, devices=devices, timezone=timezone)
     _replay([recording], settings, site, factor, keep_time)
 
@@ -110,7 +109,7 @@ def _replay(
 
     for note in dict.fromkeys(note for recording in recordings for note in recording.notes):
         console.print(f"note: {note}")
-    site, run, played = site or settings.sites[0].name, new_run_id(), Played()
+    site, run, played = settings.site(site).name, new_run_id(), Played()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with KafkaSender(settings, site, run) as sender, progress_bar() as bar:
         console.print(f"Starting run {run}.")
@@ -135,6 +134,7 @@ def _replay(
 
 def _summary(played: "Played", site: str, run: str, speed: float, interrupted: bool) -> list[str]:
     from ...connectors.times import range_text
+    from ..console import set_aside_lines
 
     tally = played.tally
     raw = f"{tally.packets:,} packets and {tally.readings:,} readings"
@@ -143,9 +143,7 @@ def _summary(played: "Played", site: str, run: str, speed: float, interrupted: b
     lines = [f"{verb} {what} as run {run} of site {site}, in {played.elapsed_s:,.1f} s."]
     if played.span:
         lines.append(f"Time range: {range_text(*played.span)}")
-    if tally.set_aside:
-        counts = (f"{count:,} {reason}" for reason, count in sorted(tally.set_aside.items()))
-        lines.append(f"Set aside: {', '.join(counts)}")
+    lines += set_aside_lines(tally.set_aside)
     if played.fell_behind:
         lines.append(
             f"Could not hold {speed:g}x: reading the files and sending them managed "

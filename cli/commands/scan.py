@@ -33,8 +33,7 @@ def scan(
 
     log_to_console()
     settings = load_settings(config, model=model)
-    site = site or settings.sites[0].name
-    devices = devices or next((each.devices for each in settings.sites if each.name == site), None)
+    site, devices = settings.site(site).name, devices or settings.site(site).devices
     recording = open_recording(inputs, devices=devices, timezone=timezone)
     for note in recording.notes:
         console.print(note)

@@ -32,7 +32,7 @@ def select(
 
     import polars as pl
 
-    from ...connectors.sheets import as_text
+    from ...connectors.dataframes import write_figures
     from ...models.comparison.task import Budget
     from ...models.selection.pipeline import front_plot, select_features
     from ...models.splits import Side
@@ -48,11 +48,8 @@ def select(
         | {"features": " ".join(selection.names(each))}
         for each in selection.front
     ]
-    for name, content in (("front", front), ("scores", selection.features)):
-        table = pl.DataFrame(content).with_columns(
-            pl.col(pl.String).map_elements(as_text, pl.String)
-        )
-        (out / f"{name}.csv").write_text(table.write_csv(float_precision=6), "utf-8")
+    write_figures(pl.DataFrame(front), out / "front.csv")
+    write_figures(pl.DataFrame(selection.features), out / "scores.csv")
     listing = "".join(f"{name}\n" for name in names)
     (out / "features.txt").write_text(listing, "utf-8")
     front_plot(selection).savefig(out / "front.png", dpi=120)

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from ..console import console
+from ..console import console, set_aside_lines
 from ..options import Config
 
 
@@ -61,5 +61,5 @@ def tap(
 
         tally = run_tap(settings, site, capture, stopping, report)
     console.print(f"Read {tally.packets:,} packets and {tally.readings:,} readings")
-    for reason, count in sorted(tally.set_aside.items()):
-        console.print(f"Set aside, {reason}: {count:,}")
+    for line in set_aside_lines(tally.set_aside):
+        console.print(line)

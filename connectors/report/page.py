@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ...schema.documents import Evidence, Incident
 from ...schema.limits import SECOND_NS, WINDOW_S
+from ...schema.phrases import number_text
 from ...schema.windows import Device
 from .verdict_map import SHADES, Stretch, VerdictMap
 
@@ -49,7 +50,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(number=_number, span=_span, gauge=_gauge, moment=_moment)
+    pages.filters.update(number=number_text, span=_duration, gauge=_gauge, moment=_moment)
     page = pages.get_template("report.html.j2").render(
         title=title,
         summary=summary,
@@ -92,11 +93,8 @@ def _gauge(evidence: Evidence, beside: Sequence[Evidence]) -> Gauge:
     return Gauge(*(round(2 + 96 * ((each - least) / (most - least or 1)), 1) for each in places))
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def _span(seconds: float) -> str:
+def _duration(seconds: float) -> str:
+    """More exact than a message's, as in `1 min 40 s`."""
     whole, parts = int(seconds), []
     for unit, length in (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
         count, whole = divmod(whole, length)

@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from ...schema.features import CYBER, CYBER_INDEX, Feature
+from ...schema.arrays import grown
+from ...schema.features import CYBER, CYBER_INDEX, YOUNG_MISSED_WINDOWS, Feature
 from ...schema.protocols import PortClass
-from .slots import grown
 
 Columns = Callable[[str], np.ndarray]
 """A cyber column by its stem."""
 
-_MISSED_WINDOWS = 3
 _PAGE_BYTES = 3_000
 
 
@@ -59,7 +58,7 @@ def _fuzzing(of: Columns) -> np.ndarray:
 
 def _leads(of: Columns) -> np.ndarray:
     """Whether the lead conversation is a young one."""
-    return of("lead-missed") >= _MISSED_WINDOWS
+    return of("lead-missed") >= YOUNG_MISSED_WINDOWS
 
 
 class Sign(NamedTuple):

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from .slots import Slots, grown
+from ...schema.arrays import grown
+from .slots import Slots
 
 MAX_SENSORS = 200_000
 

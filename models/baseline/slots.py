@@ -6,6 +6,8 @@ from itertools import repeat
 import numpy as np
 from msgspec import Struct, field
 
+from ...schema.arrays import grown
+
 
 class Slots(Struct, eq=False):
     """Past `limit`, a newcomer takes the slot of the name that has been away longest."""
@@ -42,12 +44,3 @@ class Slots(Struct, eq=False):
             self.places[name] = len(self.names)
             self.names.append(name)
         self.last_seen = grown(self.last_seen, len(self))
-
-
-def grown(array: np.ndarray, rows: int) -> np.ndarray:
-    """The array with at least `rows` rows; the new ones are zeros."""
-    if len(array) >= rows:
-        return array
-    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger

@@ -4,13 +4,11 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.addresses import IPV4_PREFIX
+from ...schema.arrays import grown
 from ...schema.features import CYBER_INDEX
 from ...schema.packets import IP_TCP, IP_UDP
-from ...schema.protocols import PortClass, port_class
+from ...schema.protocols import PORT_CLASSES, PortClass
 from ...schema.windows import NO_DEVICE
-from .slots import grown
-
-PORT_CLASSES = np.array([port_class(port) for port in range(1 << 16)], np.uint8)
 
 _OPENS_SRC, _OPENS_DST = (CYBER_INDEX[f"network_opens_{side}_count"] for side in ("src", "dst"))
 _NEW = CYBER_INDEX["network_new-served_count"]

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
+from ...schema.arrays import grown
 from ...schema.features import CYBER, CYBER_INDEX, PHYSICAL, PHYSICAL_INDEX
 from ...schema.protocols import PortClass
-from .slots import grown
 
 
 class Watch(NamedTuple):

@@ -11,13 +11,14 @@ from msgspec import structs
 from scipy.special import softmax
 
 from ...schema.errors import InputError
+from ...schema.phrases import some_of
 from ...schema.records import Records
 from ..labels import ATTACK
 from ..recipe import TEST_SHARE, Recipe
 from ..rivals.classical import CLASSICAL, Classical
 from ..rivals.records import BIGRU_PAPER, RecordTrainer, min_max, one_hot
 from ..splits import Side, stratified_sides
-from .task import BLOCKS, Answers, Budget, Fitted, OnProgress, Sample, components_of, some
+from .task import BLOCKS, Answers, Budget, Fitted, OnProgress, Sample, components_of
 
 _LEAST_EPOCH_STEPS = 20
 _LEAST_ROWS = 30
@@ -78,7 +79,7 @@ class RecordTask:
         for side, use in ((Side.TRAIN, "train"), (Side.TEST, "test")):
             held = set(self.records.labels[self.sides == side])
             if lacking := [name for place, name in enumerate(self.classes) if place not in held]:
-                notes.append(f"No row to {use} on for {some(lacking)}; add more of each")
+                notes.append(f"No row to {use} on for {some_of(lacking)}; add more of each")
         return notes
 
     def sample(self, side: Side, most: int, seed: int) -> Sample:

@@ -97,7 +97,3 @@ def components_of(values: np.ndarray, train: np.ndarray) -> np.ndarray:
         return values[:, :0]
     pca = PCA(PCA_VARIANCE, whiten=True, svd_solver="covariance_eigh")
     return pca.fit(values[train]).transform(values)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

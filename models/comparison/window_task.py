@@ -10,10 +10,11 @@ import torch
 from msgspec import structs
 
 from ...schema.errors import InputError
+from ...schema.phrases import some_of
 from ..augmentation import views_of
 from ..bundle import untrained_bundle
 from ..cpsnet import PRESETS, CpsnetShape
-from ..encoding import Columns, encode_rows, fit_columns
+from ..encoding import Columns, fit_columns
 from ..examples import Examples, Histories
 from ..forest import summarise
 from ..history import LENGTHS
@@ -25,9 +26,8 @@ from ..sampling import Sampler, StreamSampler
 from ..splits import Side, Split, stratified_sides
 from ..training import ATTACK_ODDS, Trainer, fit_calibration
 from .contenders import DESIGNS
-from .task import BLOCKS, Answers, Budget, Fitted, OnProgress, Sample, components_of, some
+from .task import BLOCKS, Answers, Budget, Fitted, OnProgress, Sample, components_of
 
-_CHUNK = 1024
 _LEAST_EPOCH_STEPS = 10
 _LARGEST_COMPONENT = 50.0
 _VARIED = ("network_packets_all", "log_data-ranges")
@@ -111,7 +111,7 @@ class WindowTask:
             (trained - tested - single, "No test window of {}"),
         ):
             if names := [self.classes[place] for place in sorted(places)]:
-                notes.append(f"{note.format(some(names))}; add more runs")
+                notes.append(f"{note.format(some_of(names))}; add more runs")
         return notes
 
     def sample(self, side: Side, most: int, seed: int) -> Sample:
@@ -168,8 +168,9 @@ class WindowTask:
         bundle = trainer.run(on_step=lambda step: on_progress(step / trainer.steps))
 
         def prepare() -> Callable[[], np.ndarray]:
-            histories, predictor = self._encoded(bundle.card.columns), Predictor(bundle)
-            return lambda: _in_chunks(predictor.predict, histories, self._tested[0])
+            histories = self.split.examples.histories(bundle.card.columns)
+            predictor = Predictor(bundle)
+            return lambda: histories.through(predictor.predict, self._tested[0])
 
         return Fitted(bundle.network, bundle.width, prepare)
 
@@ -180,7 +181,7 @@ class WindowTask:
         def inputs(places: np.ndarray) -> np.ndarray:
             if self.recipe.protocol == "paper":
                 return np.nan_to_num(self._histories.rows[places])
-            return _in_chunks(summarise, self._histories, places)
+            return self._histories.through(summarise, places)
 
         def logits(places: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(classical.logits(inputs(places)))
@@ -224,17 +225,13 @@ class WindowTask:
 
     @cached_property
     def _histories(self) -> Histories:
-        return self._encoded(self._columns)
+        return self.split.examples.histories(self._columns)
 
     @cached_property
     def _tested(self) -> tuple[np.ndarray, np.ndarray]:
         return (
             self.whole._tested if self.whole else self._subset(Side.TEST, self.budget.test_rows, 0)
         )
-
-    def _encoded(self, columns: Columns) -> Histories:
-        examples = self.split.examples
-        return Histories(encode_rows(columns, examples.rows), examples.facts["previous"])
 
     def _subset(self, side: Side, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         places, facts = self.places(side), self.split.examples.facts
@@ -244,10 +241,3 @@ class WindowTask:
             else Sampler(self._histories, places)
         )
         return sampler.subset(most, np.random.default_rng(seed))
-
-
-def _in_chunks(
-    read: Callable[[np.ndarray, np.ndarray], np.ndarray], histories: Histories, places: np.ndarray
-) -> np.ndarray:
-    chunks = np.array_split(places, len(places) // _CHUNK + 1)
-    return np.vstack([read(*histories.gather(chunk)) for chunk in chunks])

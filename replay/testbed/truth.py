@@ -31,6 +31,7 @@ def involvements(traffic: Traffic, runs: list[Run], caused: np.ndarray) -> Itera
     for number, run in enumerate(runs, 1):
         frames = caused.take(np.flatnonzero(caused["attack"] == number))
         time, sender, receiver = (frames[name].copy() for name in ("time", "sender", "receiver"))
+        parts = dict.fromkeys(run.attackers, "attacker") | dict.fromkeys(run.targets, "target")
         seen = np.flatnonzero(np.bincount(np.append(sender, receiver), minlength=1))
         for host in dict.fromkeys([*run.targets, plant.router, *(plant.hosts[n] for n in seen)]):
             touched = (sender == host.index) | (receiver == host.index)
@@ -41,13 +42,7 @@ def involvements(traffic: Traffic, runs: list[Run], caused: np.ndarray) -> Itera
             forged = [p.times for p in traffic.published if p.attack == number and p.sensor is host]
             times = np.sort(np.concatenate([time[touched], *forged]))
             times = times[traffic.span.holds(times)]
-            part = (
-                "target"
-                if host in run.targets
-                else "attacker"
-                if host in run.attackers
-                else "relay"
-            )
+            part = parts.get(host, "relay")
             if len(times) and (host.is_device or part == "attacker"):
                 for stretch in np.split(times, np.flatnonzero(np.diff(times) > LONGEST_PAUSE) + 1):
                     span = Span(stretch[0], stretch[-1])

@@ -4,7 +4,6 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from ...models.baseline.talkers import PORT_CLASSES
 from ...models.baseline.traffic import (
     PACKETS,
     RECEIVED,
@@ -17,7 +16,7 @@ from ...schema.addresses import ip_text
 from ...schema.documents import Conversation, Evidence
 from ...schema.features import CYBER_INDEX
 from ...schema.packets import IP_ICMP, IP_ICMPV6, IP_TCP, IP_UDP
-from ...schema.protocols import PROTOCOL_OF_PORT, PortClass
+from ...schema.protocols import PORT_CLASSES, PROTOCOL_OF_PORT, PortClass
 from ...schema.windows import NO_DEVICE, Device, Window
 from .findings import Clue, Role
 

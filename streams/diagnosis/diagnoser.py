@@ -11,16 +11,16 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema import wire
+from ...schema.batches import batched
 from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Document
-from ...schema.errors import CpsnetError
 from ...schema.limits import WINDOW_NS
 from ...schema.messages import JoinOutput
 from ...schema.tally import Tally
 from ...schema.windows import RunEnd, Window
 from .casebook import Casebook, Moment
 from .cases import Case
-from .documents import Author, Part
+from .documents import Author, Involvement
 from .findings import Cause, Finding
 from .histories import Batch, Histories, Scorer
 from .verdicts import Judge, Judgement
@@ -200,28 +200,16 @@ def diagnose(work: Sequence[tuple[Diagnoser, Sequence[JoinOutput]]]) -> list[Doc
 
 def scan_documents(outputs: Iterable[JoinOutput], diagnoser: Diagnoser) -> Iterator[Document]:
     """A whole run, in batches that suit the model. If the input fails, all before it comes out."""
-    for batch in _batches(outputs):
+    for batch in batched(outputs, _SCAN_BATCH_ROWS, _rows):
         yield from diagnose([(diagnoser, batch)])
 
 
-def _batches(outputs: Iterable[JoinOutput]) -> Iterator[list[JoinOutput]]:
-    waiting: list[JoinOutput] = []
-    rows = 0
-    try:
-        for output in outputs:
-            waiting.append(output)
-            rows += 1 + len(output.devices) if isinstance(output, Window) else 0
-            if rows >= _SCAN_BATCH_ROWS:
-                yield waiting
-                waiting, rows = [], 0
-    except CpsnetError:
-        yield waiting
-        raise
-    yield waiting
+def _rows(output: JoinOutput) -> int:
+    return 1 + len(output.devices) if isinstance(output, Window) else 0
 
 
-def _parts(filed: Sequence[tuple[Case, Sequence[Finding]]]) -> dict[str, Part]:
-    parts: dict[str, Part] = {}
+def _parts(filed: Sequence[tuple[Case, Sequence[Finding]]]) -> dict[str, Involvement]:
+    parts: dict[str, Involvement] = {}
     for case, findings in filed:
         if case.status != "pending" and case.base_kind == "anomaly":
             known = case.parts

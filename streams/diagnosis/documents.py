@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import json
 
 from ...schema import documents as doc
+from ...schema.addresses import ecs_mac
 from ...schema.classes import ATTACKS, BENIGN, UNKNOWN, Label, family_of
 from ...schema.features import CYBER_INDEX, PHYSICAL_INDEX
 from ...schema.limits import MAX_DEVICES
@@ -20,7 +21,7 @@ from .casebook import Moment
 from .cases import Case
 from .verdicts import NO_DATA, Judgement
 
-Part = tuple[doc.Part, bool]
+Involvement = tuple[doc.Part, bool]
 """A device's part in an incident, and whether that incident is suppressed."""
 
 _ENCODE = json.Encoder().encode
@@ -47,7 +48,7 @@ class Author(NamedTuple):
         now: Moment,
         judgement: Judgement,
         used: np.ndarray,
-        parts: Mapping[str, Part],
+        parts: Mapping[str, Involvement],
     ) -> list[doc.Document]:
         """The one loop that runs for every device and window. NaN is written as null."""
         date = doc.date_text(window.start_ns)
@@ -184,18 +185,14 @@ def _identity(site: str, run: str, device: Device) -> tuple[str, doc.Host]:
 
 
 def _host(device: Device) -> doc.Host:
-    ips, macs = (device.ip,) if device.ip else (), (_ecs_mac(device),) if device.mac else ()
+    ips, macs = (device.ip,) if device.ip else (), (ecs_mac(device.mac),) if device.mac else ()
     return doc.Host(device.name, ips, macs)
 
 
 def _endpoint(sources: Sequence[Device]) -> doc.Endpoint | None:
     if not sources:
         return None
-    return doc.Endpoint(sources[0].name, sources[0].ip or None, _ecs_mac(sources[0]) or None)
-
-
-def _ecs_mac(device: Device) -> str:
-    return device.mac.upper().replace(":", "-")
+    return doc.Endpoint(sources[0].name, sources[0].ip or None, ecs_mac(sources[0].mac) or None)
 
 
 def _truth(label: Label | None) -> doc.Truth:

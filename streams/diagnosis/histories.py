@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...models.baseline.slots import Slots, grown
+from ...models.baseline.slots import Slots
+from ...schema.arrays import grown
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.windows import Window
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ...models.baseline.traffic import WATCHES
-from ...schema.protocols import PortClass, port_class
+from ...schema.protocols import PORT_CLASSES, PortClass
 from ...schema.windows import Device
 from .findings import Cause, Finding, Role
 
@@ -122,7 +122,7 @@ def _settle_sides(witnesses: Collection[_Witness], pairs: list[Pair]) -> None:
 def _logs_in(witness: _Witness) -> bool:
     """Whoever infects a bot is then called back by it, and is no victim for that."""
     calls = (talk for talk in witness.role.conversations if talk.client == witness.device.name)
-    return any(port_class(talk.port) == PortClass.SHELL for talk in calls)
+    return any(PORT_CLASSES[talk.port] == PortClass.SHELL for talk in calls)
 
 
 def _is_echo(each: _Witness, other: _Witness) -> bool:

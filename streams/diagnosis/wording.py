@@ -6,7 +6,8 @@ from functools import cache
 from ...schema.addresses import ip_text, ip_words, mac_number, mac_text
 from ...schema.documents import Level, Reference, Threat
 from ...schema.limits import MAX_DEVICES, SECOND_NS, WINDOW_NS
-from ...schema.protocols import PortClass, port_class
+from ...schema.phrases import number_text, span_text
+from ...schema.protocols import PORT_CLASSES, PortClass
 from ...schema.windows import Device
 from .cases import Case
 from .findings import SENSOR_CAUSES, Cause
@@ -123,10 +124,10 @@ def message(case: Case, targets: Sequence[Device], sources: Sequence[Device]) ->
     if cause == Cause.GAP:
         jump_s = case.clues[0].evidence.seen
         if jump_s < 0:
-            return f"The data's clock went back by {_span(-jump_s)}."
-        return f"There is no data for {_span(jump_s)}, so that time was not watched."
+            return f"The data's clock went back by {span_text(-jump_s)}."
+        return f"There is no data for {span_text(jump_s)}, so that time was not watched."
     if cause == Cause.CONTROL_CLIENT:
-        control = (t for t in case.conversations if port_class(t.port) == PortClass.CONTROL)
+        control = (t for t in case.conversations if PORT_CLASSES[t.port] == PortClass.CONTROL)
         protocol = next((_PROTOCOLS.get(t.protocol, t.protocol) for t in control), "control")
         return (
             f"{_names(sources) or 'A stranger'} sent {protocol} requests to "
@@ -202,15 +203,15 @@ def _detail(case: Case, subjects: Sequence[Device]) -> str:
     if party and [each.name for each in subjects] != [evidence.device]:
         whose = f" at {_short_name(party.device)}"
     if evidence.unit == "s":
-        return f", for {_span(evidence.seen)} on {_plain(evidence.feature)}{whose}"
+        return f", for {span_text(evidence.seen)} on {_plain(evidence.feature)}{whose}"
     if evidence.unit:
-        seen = f"{_number(evidence.seen)} {evidence.meaning} in 10 s{whose}"
+        seen = f"{number_text(evidence.seen)} {evidence.meaning} in 10 s{whose}"
     else:
-        seen = f"{_plain(evidence.feature)} reading {_number(evidence.seen)}{whose}"
+        seen = f"{_plain(evidence.feature)} reading {number_text(evidence.seen)}{whose}"
     if evidence.usual is None:
         return f", with {seen}"
     usual = round(evidence.usual) if evidence.unit else evidence.usual
-    return f", with {seen} (usually {_number(usual)})"
+    return f", with {seen} (usually {number_text(usual)})"
 
 
 def _names(devices: Sequence[Device]) -> str:
@@ -233,14 +234,3 @@ def _plain(text: str) -> str:
     """Names can come from the network, and a message is one line wherever it is shown."""
     short = text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
     return "".join(each if each.isprintable() else "\ufffd" for each in short)
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def _span(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{seconds:.0f} seconds"

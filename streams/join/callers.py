@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...schema.features import CYBER
+from ...schema.features import CYBER, YOUNG_MISSED_WINDOWS
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.packets import IP_ICMP, IP_UDP
+from ...schema.protocols import PORT_CLASSES
+from .addresses import address_table, file_address
 from .distinct import REPLIES, REQUESTS
-from .kernels import Records, address_table, file_address, inlined, kernel, mix
-from .services import PORT_CLASSES
+from .kernels import Records, inlined, kernel, mix
 
 _YOUNG_WINDOWS = 360
-_MISSED_WINDOWS = 3
 _PACKETS_PER_OPEN = 4  # when choosing the lead, connections count for more than volume
 _HEAVY, _YOUNG = range(2)  # sorts of caller
 
@@ -114,7 +114,7 @@ def _describe(
         row, busiest, lead, lead_rank = rows[device], 0, -1, (False, -1)
         for at in range(starts[device], starts[device + 1]):
             talk, exchange = talks[at], exchanges[at]
-            young = _missed(spells, at) >= _MISSED_WINDOWS
+            young = _missed(spells, at) >= YOUNG_MISSED_WINDOWS
             if at == starts[device]:
                 row["top-conversation_share"] = talk.packets / row["packets_all_count"]
                 row["top-port-class"] = PORT_CLASSES[talk.port]
@@ -135,7 +135,7 @@ def _describe(
     # A caller's own row is complete only now.
     for at in range(len(talks)):
         talk = talks[at]
-        if talk.serving and talk.peer_device >= 0 and _missed(spells, at) >= _MISSED_WINDOWS:
+        if talk.serving and talk.peer_device >= 0 and _missed(spells, at) >= YOUNG_MISSED_WINDOWS:
             row, its = rows[talk.device], rows[talk.peer_device]
             row["young-callers_reach"] = max(
                 row["young-callers_reach"], its["young-requested_count"]

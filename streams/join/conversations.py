@@ -1,34 +1,23 @@
 """Who talks to whom: the site's memory of conversations, and each window's evidence from it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from hashlib import blake2b
 
 import numpy as np
 from msgspec import Struct, field
 
 from ...schema.limits import HISTORY_WINDOWS
-from ...schema.protocols import PortClass
+from ...schema.protocols import PORT_CLASSES, PortClass
 from ...schema.windows import CONVERSATION, Device
 from .callers import Spells, describe_callers
 from .distinct import REQUESTS, SETS, Sets
-from .kernels import kernel, mix
+from .kernels import kernel, mix, text_key
 from .kinds import SERVING
-from .services import PORT_CLASSES
 
 _MOST_REMEMBERED = 1 << 18
 _BUSIEST, _NEWEST = 8, 8  # conversations that a window shows for each device
 # Where a device has many new conversations, as in a flood, only the real ones are remembered.
 _MANY_NEW, _REAL_PACKETS = 64, 4
 _KEY, _FIRST, _LAST, _AGE, _ACTIVE, _ABSENT_BEFORE = range(6)  # rows of the table
-
-
-@lru_cache(maxsize=1 << 16)
-def text_key(text: str) -> int:
-    """A 64-bit hash that is the same in every process."""
-    return int.from_bytes(
-        blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True
-    )
 
 
 class KnownConversations(Struct):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from ...schema.arrays import join_records
+from ...schema.arrays import grown, join_records
 from ...schema.features import CYBER, CYBER_INDEX, HEADER_FIELDS, LIST_COLUMNS, SIDES, STATISTICS
 from ...schema.limits import SECOND_NS
 from ...schema.protocols import PROTOCOLS
 from ...schema.windows import LISTED, Suspect
 from .accumulate import Groups, accumulate, end_groups, is_full
-from .distinct import CONVERSATIONS, SETS, Sets, padded
+from .distinct import CONVERSATIONS, SETS, Sets
 from .kinds import KIND, classify
 from .survey import Lookup
 from .totals import (
@@ -67,8 +67,8 @@ class Traffic(Struct):
     sets: Sets = field(default_factory=lambda: _scratch.take_sets())
 
     def make_rows(self, devices: int) -> None:
-        self.totals, self.protocols = padded(self.totals, devices), padded(self.protocols, devices)
-        self.sets = self.sets._replace(sets=padded(self.sets.sets, devices * SETS))
+        self.totals, self.protocols = grown(self.totals, devices), grown(self.protocols, devices)
+        self.sets = self.sets._replace(sets=grown(self.sets.sets, devices * SETS))
 
     def add(self, stretch: Iterable[Piece], owners: Iterable[np.ndarray], lookup: Lookup) -> int:
         """Returns how many of the packets belong to no device."""

@@ -16,7 +16,8 @@ from ...schema.addresses import ip_text, ip_words, mac_number, mac_text
 from ...schema.inventory import Inventory, InventoryEntry
 from ...schema.limits import DEVICE_IDLE_WINDOWS, MAX_DEVICES
 from ...schema.windows import NO_DEVICE, OVERFLOW_DEVICE, Device
-from .kernels import HIGH, LOW, MAC_SPACE, VACANT, VALUE, address_table, file_addresses, mix
+from .addresses import HIGH, LOW, MAC_SPACE, VACANT, VALUE, address_table, file_addresses
+from .kernels import mix
 from .probation import Probation
 from .survey import CLAIM, NEWCOMER, OWNERS, SPEAKS_FOR, Lookup, find_owners, survey
 

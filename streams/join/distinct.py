@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...schema.arrays import grown
 from ...schema.limits import MAX_LISTED_VALUES
 from .kernels import AHEAD, Records, inlined, kernel, lowest_bit, mix, prefetch, unsigned
 
@@ -73,11 +74,11 @@ class Sets(NamedTuple):
     def enlarged(self) -> "Sets":
         """Doubles whichever store is running short."""
         if _short_of_sketches(self):
-            return self._replace(sketches=padded(self.sketches, 2 * len(self.sketches)))
+            return self._replace(sketches=grown(self.sketches, 2 * len(self.sketches)))
         capacity = 2 * len(self.members)
         larger = self._replace(
-            members=padded(self.members, capacity),
-            exchanges=padded(self.exchanges, capacity),
+            members=grown(self.members, capacity),
+            exchanges=grown(self.exchanges, capacity),
             slots=np.zeros(2 * capacity, np.int32),
             noted=np.zeros(capacity, np.int64),
         )
@@ -113,14 +114,6 @@ class Sets(NamedTuple):
         counts = np.zeros((len(self.sets) // SETS, len(KINDS), 3))
         _count(self, counts, np.zeros(64, np.int64))
         return counts
-
-
-def padded(array: np.ndarray, rows: int) -> np.ndarray:
-    if len(array) == rows:
-        return array
-    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
-    larger[: len(array)].view(np.uint8)[:] = array.view(np.uint8)
-    return larger
 
 
 @inlined

@@ -6,9 +6,11 @@ import numpy as np
 
 from ...schema.addresses import GROUP_MAC_BIT
 from ...schema.packets import ARP_REQUEST, HAS_IP, IS_ARP
+from ...schema.protocols import PORT_CLASSES
 from ...schema.windows import NO_DEVICE
-from .kernels import Records, inlined, is_host_address, is_private, kernel, mix, wide
-from .services import PORT_CLASSES, goes_to_server, protocol_code
+from .addresses import is_host_address, is_private
+from .kernels import Records, inlined, kernel, mix, wide
+from .ports import goes_to_server, protocol_code
 from .survey import has_macs
 
 SERVING = 1 << 24

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import get_args
 
 import numpy as np
 from msgspec import Struct, field
 
 from ...schema.arrays import join_records
-from ...schema.classes import Label
+from ...schema.classes import Label, Part
 from ...schema.features import CYBER, CYBER_INDEX, PHYSICAL
 from ...schema.inventory import Inventory
 from ...schema.limits import WINDOW_NS
@@ -121,5 +122,5 @@ def _labels_at(truth: Sequence[Label], window: int, devices: Sequence[Device]) -
     if not current:
         return {}
     names = {alias: d.name for d in devices for alias in (d.ip, d.mac, d.name) if alias}
-    current.sort(key=lambda label: ("relay", "attacker", "target").index(label.part))
+    current.sort(key=lambda label: -get_args(Part).index(label.part))
     return {names[label.device]: label for label in current if label.device in names}

@@ -7,18 +7,8 @@ import numpy as np
 from ...schema.addresses import GROUP_MAC_BIT
 from ...schema.packets import HAS_IP, IS_ARP
 from ...schema.windows import NO_DEVICE
-from .kernels import (
-    MAC_SPACE,
-    VALUE,
-    Records,
-    file_address,
-    inlined,
-    is_host_address,
-    is_ipv4,
-    is_private,
-    kernel,
-    slot_of,
-)
+from .addresses import MAC_SPACE, VALUE, file_address, is_host_address, is_ipv4, is_private, slot_of
+from .kernels import Records, inlined, kernel
 
 # A time to live tells a host's own packets from those that it forwards.
 _FRESH_TTL = np.isin(np.arange(256), (30, 32, 60, 64, 100, 128, 200, 255))

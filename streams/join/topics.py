@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from ...schema.limits import DEVICE_IDLE_WINDOWS, MAX_DEVICES
 from ...schema.readings import Channel, Readings
 from ...schema.windows import OVERFLOW_DEVICE, Device, Suspect
-from .conversations import text_key
+from .kernels import text_key
 from .probation import Probation
 from .roster import Roster
 

@@ -11,8 +11,7 @@ from ...connectors.inventory import read_inventory
 from ...connectors.kafka.checkpoints import SavedRun
 from ...connectors.kafka.reader import Survey
 from ...connectors.kafka.topics import REPLAY_PARTITIONS
-from ...schema.errors import MessageError
-from ...schema.limits import SECOND_NS
+from ...schema.limits import MAX_SKEW_S, SECOND_NS
 from ...schema.messages import (
     LIVE,
     Begin,
@@ -34,7 +33,6 @@ from .silence import FEEDS, Feed, Silence
 from .worker import Worker
 
 MAX_LEAD = 16  # windows that one input may be ahead of the other before it is held back
-NOTABLE_SKEW_S = 30
 _TURN_S = 0.1  # of one partition, before the next
 _FRESH_S = 5  # how long a survey says anything about now; a router's report, twice that
 
@@ -122,8 +120,7 @@ class JoinPartition(Partition[_Run]):
         key = arrival.message.site, arrival.message.run
         fits = isinstance(body, PacketInput if feed == "packets" else ReadingInput)
         if not fits or (key == self._live_key and isinstance(body, Begin | End)):
-            error = MessageError(f"a {type(body).__name__} has no place here")
-            self.worker.set_aside(place, arrival.record, error)
+            self.refuse_misplaced(arrival, place)
         elif isinstance(body, Drained):
             for source in self._drained_at.keys() & body.sources:
                 self._drained_at[source] = time.monotonic()
@@ -167,10 +164,10 @@ class JoinPartition(Partition[_Run]):
         if len(self._skews_s) == self._skews_s.maxlen:
             skew_s = median(self._skews_s)
             metrics.CLOCK_SKEW.labels(site).set(skew_s)
-            if abs(skew_s) > NOTABLE_SKEW_S and not self._skewed:
+            if abs(skew_s) > MAX_SKEW_S and not self._skewed:
                 event = "Filebeat's clock and the tap's disagree; synchronise them"
                 log.warning(event, site=site, filebeat_ahead_s=round(skew_s))
-            self._skewed = abs(skew_s) > NOTABLE_SKEW_S / (2 if self._skewed else 1)
+            self._skewed = abs(skew_s) > MAX_SKEW_S / (2 if self._skewed else 1)
 
 
 def _lead(item: tuple[RunKey, _Run]) -> int:

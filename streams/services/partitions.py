@@ -78,6 +78,10 @@ class Partition(ABC, Generic[Run]):
         detail = f"site {arrival.message.site[:100]!r}, run {arrival.message.run[:100]!r}"
         self.worker.dead_letter(origin_of(place, arrival.record), arrival.record[1], reason, detail)
 
+    def refuse_misplaced(self, arrival: Arrival, place: Place) -> None:
+        error = MessageError(f"a {type(arrival.message.body).__name__} has no place here")
+        self.worker.set_aside(place, arrival.record, error)
+
     def finish(self, key: RunKey, *, for_good: bool = True) -> None:
         log.info("run ended", site=key[0], run=key[1], partition=self.number)
         del self.runs[key]

@@ -14,7 +14,6 @@ from ...connectors.elasticsearch import Store
 from ...connectors.kafka.checkpoints import SavedRun
 from ...connectors.kafka.stage import Offsets
 from ...schema.documents import Document
-from ...schema.errors import MessageError
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.messages import LIVE, JoinOutput
 from ...schema.windows import Window
@@ -68,8 +67,7 @@ class ScorerPartition(Partition[_Run]):
             message, body = arrival.message, arrival.message.body
             key = message.site, message.run
             if not isinstance(body, JoinOutput):
-                error = MessageError(f"a {type(body).__name__} has no place here")
-                self.worker.set_aside(self.windows.place, arrival.record, error)
+                self.refuse_misplaced(arrival, self.windows.place)
                 continue
             if message.run == LIVE and body.sequence == 0:
                 self.finished.pop(key, None)  # a site's name may come back

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from backports import zstd
 
-from cpsnet.connectors.files import DamageError, find_sources, pipe_source
+from cpsnet.connectors.files import DamageError, pipe_source
+from cpsnet.connectors.folders import find_sources
 from cpsnet.schema.errors import InputError
 from tests.connectors.made_up import save, tar
 

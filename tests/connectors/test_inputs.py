@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cpsnet.connectors.datasense import Selection, read_timeline
-from cpsnet.connectors.files import find_sources
+from cpsnet.connectors.folders import find_sources
 from cpsnet.connectors.inputs import open_recording, open_recordings
 from cpsnet.schema.classes import CLASSES, Label
 from cpsnet.schema.errors import InputError

@@ -17,7 +17,7 @@ from ...schema.packets import (
     IS_FRAGMENT,
     SYN,
 )
-from ...schema.protocols import PROTOCOL_CODES, PROTOCOLS, Protocol, port_class
+from ...schema.protocols import PROTOCOL_CODES, PROTOCOLS, Protocol
 from .kernels import inlined
 
 _ETH, _IP, _TCP, _UDP, _DATA = (PROTOCOL_CODES[n] for n in ("eth", "ip", "tcp", "udp", "data"))
@@ -37,10 +37,6 @@ def _codes(size: int, default: int, keys: Callable[[Protocol], Iterable[int]]) -
 _BY_PORT = _codes(1 << 16, _DATA, lambda protocol: protocol.ports)
 _BY_ETHER_TYPE = _codes(1 << 16, _ETH, lambda protocol: protocol.ether_types)
 _BY_IP_PROTOCOL = _codes(1 << 8, _IP, lambda protocol: protocol.ip_protocols)
-
-PORT_CLASSES = np.full(1 << 16, port_class(0xFFFF), np.uint8)
-for _port in (*range(1024), *np.flatnonzero(_BY_PORT != _DATA).tolist()):
-    PORT_CLASSES[_port] = port_class(_port)
 
 
 @inlined
