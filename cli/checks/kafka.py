@@ -4,12 +4,13 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource  # pyright: ignore
 
 from ...connectors.kafka.clients import REQUEST_TIMEOUT_S, connect
-from ...connectors.kafka.cluster import partition_counts, refusal, require_layout
+from ...connectors.kafka.cluster import partition_counts, require_layout
 from ...connectors.kafka.reader import Reader
+from ...connectors.kafka.refusals import explained, refusal
 from ...connectors.kafka.stage import Place
 from ...connectors.kafka.topics import Topics
 from ...schema.errors import ServerError
@@ -26,7 +27,7 @@ def check_kafka(settings: Settings, listen_s: float) -> Iterator[Finding]:
     admin = connect(AdminClient, kafka, {})
     login = f" as {kafka.username}" if kafka.username else ""
     yield Finding("ok", "Kafka", f"connected to {kafka.bootstrap_servers}{login}")
-    yield (layout := examine("topics", lambda: _layout(settings, admin)))
+    yield (layout := examine("topics", lambda: _layout(admin, topics)))
     if layout.status != "ok":
         return
     yield from _compaction(admin, topics)
@@ -40,9 +41,9 @@ def check_kafka(settings: Settings, listen_s: float) -> Iterator[Finding]:
     yield _dead_letters(reader, topics.dead_letters)
 
 
-def _layout(settings: Settings, admin: AdminClient) -> str:
-    topics = Topics(settings)
-    counts = require_layout(connect(Producer, settings.kafka, {}), topics)
+@explained("describe our topics")
+def _layout(admin: AdminClient, topics: Topics) -> str:
+    counts = require_layout(admin, topics)
     for topic in topics.ours:
         found = admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S).topics[topic]
         if leaderless := [number for number, each in found.partitions.items() if each.leader < 0]:
@@ -59,14 +60,16 @@ def _compaction(admin: AdminClient, topics: Topics) -> Iterator[Finding]:
         try:
             policy = admin.describe_configs([resource])[resource].result()["cleanup.policy"].value
         except KafkaException as error:
-            why = refusal(f"show the settings of {topic}", error)
-            yield Finding("warn", "topics", f"{why}; grant DescribeConfigs to have them checked")
+            fix = "grant DescribeConfigs to have them checked"
+            why = refusal(f"show the settings of {topic}", error.args[0], fix)
+            yield Finding("warn", "topics", str(why))
             return
         if policy != "compact":
             text = f"{topic} would delete saved state; set its cleanup.policy to compact"
             yield Finding("fail", "topics", text)
 
 
+@explained("describe Filebeat's topics")
 def _filebeat_topics(admin: AdminClient, topics: Topics) -> str:
     counts = partition_counts(admin, topics.filebeat)
     if missing := [topic for topic, count in counts.items() if not count]:
@@ -80,12 +83,9 @@ def _filebeat_topics(admin: AdminClient, topics: Topics) -> str:
 
 
 def _workers(admin: AdminClient, group: str, command: str) -> str:
-    try:
+    with explained(f"describe the group {group}", "grant our user Describe on it"):
         found = admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT_S)
         members = found[group].result().members
-    except KafkaException as error:
-        why = refusal(f"describe the group {group}", error)
-        raise ServerError(f"{why}; grant our user Describe on it") from error
     if not members:
         raise ServerError(f"no worker is in the group {group}; start `cpsnet {command}`")
     return f"{len(members)} worker{'s' * (len(members) > 1)} in the group {group}"

@@ -1,8 +1,10 @@
 """One set of settings as each client library wants it, and a first contact that explains itself."""
 
 import logging
+import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -11,8 +13,10 @@ from confluent_kafka.admin import AdminClient
 from ...schema.errors import ServerError
 from ...schema.server_settings import KafkaSettings, reveal
 from ..tls import tls_context
+from .refusals import explained
 
 REQUEST_TIMEOUT_S = 15
+MAX_POLL_INTERVAL_MS = 600_000  # a worker that is stuck for longer leaves its group
 _REFUSALS_FOR_S = 3  # a refused connection is retried this long before it is reported
 
 Client = TypeVar("Client", Producer, Consumer, AdminClient)
@@ -80,7 +84,22 @@ def connect(
                 raise ServerError(_explain(kafka, errors)) from None
         else:
             connected = True
+            _require_advertised(client, kafka)
             return client
+
+
+def _require_advertised(client: Producer | Consumer | AdminClient, kafka: KafkaSettings) -> None:
+    """Only metadata comes from the given address. Records go where the brokers say they are."""
+    with explained("list its brokers"):
+        brokers = list(client.list_topics(timeout=REQUEST_TIMEOUT_S).brokers.values())
+    for broker in brokers:
+        with suppress(OSError), socket.create_connection((broker.host, broker.port), 5):
+            return
+    raise ServerError(
+        f"Kafka at {kafka.bootstrap_servers} sends us on to "
+        f"{', '.join(f'{broker.host}:{broker.port}' for broker in brokers)}, which we cannot "
+        "reach; correct its advertised.listeners, or the names and firewalls in between"
+    )
 
 
 def _explain(kafka: KafkaSettings, errors: list[KafkaError]) -> str:

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, Producer
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,  # pyright: ignore[reportPrivateImportUsage]
@@ -16,6 +15,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 from ...schema.errors import ServerError
 from ...schema.settings import Settings
 from .clients import REQUEST_TIMEOUT_S, connect
+from .refusals import explained
 from .topics import Topics
 
 REPLAY_FILEBEAT_PARTITIONS = 3
@@ -35,13 +35,9 @@ def partition_counts(
     return counts
 
 
-def refusal(action: str, error: KafkaException) -> ServerError:
-    return ServerError(f"Kafka could not {action}: {error.args[0].str()}")
-
-
-def require_layout(client: Producer, topics: Topics) -> dict[str, int]:
+def require_layout(client: Producer | AdminClient, topics: Topics) -> dict[str, int]:
     """The partition counts of our topics, if the services can work with them."""
-    with _explained("describe our topics"):
+    with explained("describe our topics"):
         counts = partition_counts(client, topics.ours)
     if missing := [topic for topic in topics.ours if not counts[topic]]:
         raise ServerError(f"Kafka has no topic {missing[0]}; run `cpsnet setup`")
@@ -60,15 +56,7 @@ def require_layout(client: Producer, topics: Topics) -> dict[str, int]:
     return counts
 
 
-@contextmanager
-def _explained(action: str) -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as error:
-        raise refusal(action, error) from error
-
-
-@_explained("describe our topics")
+@explained("describe our topics")
 def create_topics(settings: Settings) -> list[str]:
     """Creates what is missing and adds partitions for new sites. Says what it changed."""
     topics = Topics(settings)
@@ -89,7 +77,7 @@ def create_topics(settings: Settings) -> list[str]:
             done = admin.create_partitions([NewPartitions(topic, partitions)])
         else:
             continue
-        with _explained(f"create {topic}"):
+        with explained(f"create {topic}"):
             done[topic].result()
         changes.append(f"{'grew' if counts[topic] else 'created'} topic {topic}")
 
@@ -112,7 +100,7 @@ def _apply_retention(admin: AdminClient, topics: list[str], hours: int) -> Itera
     for topic in topics:
         entry = ConfigEntry("retention.ms", wanted, incremental_operation=AlterConfigOpType.SET)
         resource = ConfigResource("topic", topic, incremental_configs=[entry])
-        with _explained(f"set the retention of {topic}"):
+        with explained(f"set the retention of {topic}"):
             if admin.describe_configs([resource])[resource].result()[entry.name].value != wanted:
                 admin.incremental_alter_configs([resource])[resource].result()
                 yield f"topic {topic} now keeps messages for {hours} hours"
@@ -135,4 +123,6 @@ def _config(settings: Settings, *, compacted: bool) -> dict[str, str]:
             "segment.ms": 6 * 60 * _MINUTE_MS,
         }
     config["max.message.bytes"] = 1 << 20
+    # By a writer's clock, Kafka 4 refuses a record from an hour ahead, and an old one expires.
+    config["message.timestamp.type"] = "LogAppendTime"
     return {name: str(value) for name, value in config.items()}

@@ -3,11 +3,11 @@
 import logging
 from threading import Event
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from ...schema.server_settings import KafkaSettings
-from .clients import connect
-from .reader import raise_if_lasting
+from .clients import MAX_POLL_INTERVAL_MS, connect
+from .refusals import raise_if_lasting
 from .stage import IDLE_POLL_S, Fetch, Offsets, Place, Record, Stage
 
 _RECORDS_PER_POLL = 64  # each up to 1 MB
@@ -23,12 +23,13 @@ class GroupConsumer:
         session_ms = int(kafka.session_timeout_s * 1000)
         options = {
             "group.id": group,
+            "group.protocol": "classic",  # the default is to change, to one without our timeouts
             "enable.auto.commit": False,
             "auto.offset.reset": "earliest",
             "partition.assignment.strategy": "roundrobin",
             "session.timeout.ms": session_ms,
             "heartbeat.interval.ms": min(session_ms // 4, 3000),
-            "max.poll.interval.ms": 600_000,
+            "max.poll.interval.ms": MAX_POLL_INTERVAL_MS,
             "queued.max.messages.kbytes": 16 << 10,
             "fetch.queue.backoff.ms": 50,
             "on_commit": _log_failure,
@@ -77,7 +78,7 @@ class GroupConsumer:
         records: dict[Place, list[Record]] = {}
         for record in polled:
             if error := record.error():
-                raise_if_lasting("serve our consumer group", KafkaException(error))
+                raise_if_lasting("serve our consumer group", error)
                 continue
             place, offset = Place(record.topic() or "", record.partition() or 0), record.offset()
             records.setdefault(place, []).append((offset or 0, record.value() or b""))

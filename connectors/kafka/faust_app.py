@@ -21,12 +21,14 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.protocol.metadata import MetadataRequest
+from confluent_kafka import KafkaError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from ...schema.errors import ServerError
 from ...schema.server_settings import KafkaSettings
-from .clients import aiokafka_options
+from .clients import MAX_POLL_INTERVAL_MS, aiokafka_options
+from .refusals import raise_if_lasting
 from .stage import IDLE_POLL_S, Fetch, Offsets, Place, Stage
 
 Result = TypeVar("Result")
@@ -35,7 +37,6 @@ log.setLevel(logging.WARNING)  # our subclasses would log Faust's every start an
 
 _RECORDS_PER_POLL = 8000
 _NOWHERE = TopicPartition("", 0)  # to aiokafka, asking for no partitions means all of them
-_DENIALS = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
 
 # aiokafka has no option for this. A stock broker would create a misspelt Filebeat topic, empty.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)  # pyright: ignore
@@ -74,6 +75,7 @@ class _App(faust.App):
     ) -> None:
         super().__init__(
             group,
+            env={},  # or others' variables, such as APP_VERSION and BROKER_URL, would win
             broker="kafka://",
             datadir=folder,
             web_enabled=False,
@@ -101,7 +103,7 @@ class _App(faust.App):
             if starting.done():
                 starting.result()
             if not self.places:
-                await self._in_thread(_ConsumerThread.check_coordinator)
+                await self._in_thread(_ConsumerThread.attend)
             await asyncio.sleep(IDLE_POLL_S)
         self._failure = self._failure or self.crash_reason  # pyright: ignore[reportAttributeAccessIssue]
         await self._revoke()
@@ -151,7 +153,7 @@ class _App(faust.App):
         running = asyncio.run_coroutine_threadsafe(work(thread, *arguments), thread.thread_loop)
         try:
             return await asyncio.wrap_future(running)
-        except errors.KafkaError as error:
+        except (errors.KafkaError, ServerError) as error:
             self.attempt(_raise_if_lasting, error)
             await asyncio.sleep(IDLE_POLL_S)
 
@@ -213,17 +215,24 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             partition_assignment_strategy=[_ByNumber],
             enable_auto_commit=False,
             auto_offset_reset="earliest",
+            isolation_level="read_committed",  # as librdkafka's default is
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 3000),
             rebalance_timeout_ms=2 * session_ms,
             request_timeout_ms=2 * session_ms + 10_000,
-            max_poll_interval_ms=600_000,
+            max_poll_interval_ms=MAX_POLL_INTERVAL_MS,
             metadata_max_age_ms=min(session_ms, 30_000),  # how soon a new partition is noticed
             max_partition_fetch_bytes=2 << 20,
             fetch_max_wait_ms=500,
         )
 
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        """aiokafka would send no heartbeat until the state is restored, however long that is."""
+        cast(Any, self._ensure_consumer())._coordinator._start_heartbeat_task()
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def fetch(self, wanted: Offsets, generation: int, wait_s: float) -> dict[Place, Fetch]:
+        await self.attend()
         consumer = self._ensure_consumer()
         if generation != self._generation:
             self._generation, self._positions = generation, {}
@@ -258,10 +267,23 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
                 polled |= await take(tp)
         return polled
 
-    async def check_coordinator(self) -> None:
-        """After an error the coordinator waits until someone has seen it, and Faust never looks."""
-        if coordinator := self._ensure_consumer()._coordinator:
-            coordinator.check_errors()
+    async def attend(self) -> None:
+        """What aiokafka needs in order to go on, even while Faust has stopped fetching."""
+        consumer = cast(Any, self._ensure_consumer())
+        if not (coordinator := consumer._coordinator):
+            return
+        for task in (
+            coordinator._coordination_task,
+            coordinator._heartbeat_task,
+            coordinator._commit_refresh_task,
+            consumer._fetcher.error_future,
+        ):
+            if task and task.done() and not task.cancelled() and (error := task.exception()):
+                raise ServerError(f"our Kafka client has given up ({error!r}); start us again")
+        # Once it has been idle for its poll interval, it rejoins only after a fetch.
+        with consumer._subscription.fetch_context():
+            pass
+        coordinator.check_errors()  # after an error, it waits until someone has seen it
 
     async def commit_offsets(self, offsets: Offsets) -> None:
         """A commit that fails costs some repeats after a crash, and nothing else."""
@@ -295,7 +317,8 @@ class _ByNumber(RangePartitionAssignor):
         }
 
 
-def _raise_if_lasting(error: errors.KafkaError) -> None:
-    if isinstance(error, _DENIALS):
-        raise ServerError(f"Kafka denies us access ({error!r}); grant it to our user")
-    log.warning("Kafka: %r; trying again", error)
+def _raise_if_lasting(error: errors.KafkaError | ServerError) -> None:
+    if isinstance(error, ServerError):
+        raise error
+    code = getattr(error, "errno", KafkaError.UNKNOWN)  # the protocol's, so librdkafka's too
+    raise_if_lasting("serve our consumer group", KafkaError(code, repr(error)))

@@ -1,7 +1,4 @@
-"""Everything that we write to Kafka goes through here, in order and to a chosen partition.
-
-Records carry the wall clock, never event time: retention would delete a replay of last year.
-"""
+"""Everything that we write to Kafka goes through here, in order and to a chosen partition."""
 
 import math
 import time
@@ -17,17 +14,22 @@ from ...schema.errors import ServerError
 from ...schema.messages import Message, PacketInput, ReadingInput
 from ...schema.settings import Settings
 from .clients import connect
-from .cluster import refusal, require_layout
+from .cluster import require_layout
 from .parts import PART_BYTES, split
+from .refusals import refusal
 from .topics import Topics
 
 _OPTIONS = {
     "enable.idempotence": True,
-    "message.timeout.ms": 0,  # a record that timed out would leave a hole before the next
+    # Readers take what comes after a later record for a repeat, so none may be skipped:
+    # neither one that Kafka refuses, nor one that times out.
+    "enable.gapless.guarantee": True,
+    "message.timeout.ms": 0,
     "queue.buffering.max.kbytes": 64 << 10,
     "linger.ms": 2,
     "delivery.report.only.error": True,
 }
+_FIX = "grant our user Write on our topics, and give them a max.message.bytes of 1 MiB"
 
 
 class Producer:
@@ -41,9 +43,9 @@ class Producer:
         self.topics = Topics(settings)
         self._servers = settings.kafka.bootstrap_servers
         self._patience_s = patience_s
-        self._failure: str | None = None
+        self._failure: KafkaError | None = None
         self.sent_bytes = 0
-        options = _OPTIONS | {"on_delivery": self._on_delivery}
+        options = _OPTIONS | {"on_delivery": self._note_failure}
         self._client = connect(confluent_kafka.Producer, settings.kafka, options)
         self.partition_counts = require_layout(self._client, self.topics)
 
@@ -76,31 +78,30 @@ class Producer:
             try:
                 self._client.produce(topic, value, partition=partition, **extras)
             except BufferError:
-                self._client.poll(0.05)
+                self._serve(self._client.poll, 0.05)
                 return False
             except KafkaException as error:
                 if error.args[0].code() != KafkaError._UNKNOWN_PARTITION:
-                    raise refusal(f"take a message for {topic}", error) from error
+                    self._serve(self._client.poll, 0.2)  # for the cause of a fatal one
+                    raise refusal(f"take a message for {topic}", error.args[0]) from error
                 with suppress(KafkaException):  # a new site's, which we have yet to hear of
                     self._client.list_topics(topic, timeout=1)
-                self._client.poll(0.2)
+                self._serve(self._client.poll, 0.2)
                 return False
             return True
 
         if not queued():
             self._wait_until(queued)
         self.sent_bytes += len(value or b"")
-        self._client.poll(0)
-        self._raise_failure()
+        self._serve(self._client.poll, 0)
 
     def flush(self) -> None:
         """Returns once every replica has all that was sent."""
-        self._wait_until(lambda: not self._client.flush(0.2))
+        self._wait_until(lambda: not self._serve(self._client.flush, 0.2))
 
     def _wait_until(self, done: Callable[[], bool]) -> None:
         waiting, since = len(self._client), time.monotonic()
         while not done():
-            self._raise_failure()
             if len(self._client) < waiting:
                 waiting, since = len(self._client), time.monotonic()
             if time.monotonic() - since > self._patience_s:
@@ -108,15 +109,17 @@ class Producer:
                     f"Kafka at {self._servers} has taken nothing for {self._patience_s:g} s, "
                     f"and {waiting:,} messages were not delivered; check its brokers"
                 )
-        self._raise_failure()
 
-    def _on_delivery(self, error: KafkaError | None, record: confluent_kafka.Message) -> None:
-        if error and not self._failure:
-            self._failure = (
-                f"Kafka at {self._servers} refused a message for {record.topic()} "
-                f"({error.str()}); check the topic's limits and our rights to it"
-            )
-
-    def _raise_failure(self) -> None:
+    def _serve(self, call: Callable[[float], int], timeout_s: float) -> int:
+        """librdkafka reports a failure once, in `poll` or `flush`. We raise it from then on."""
+        count = 0
+        try:
+            count = call(timeout_s)
+        except KafkaException as error:
+            self._note_failure(error.args[0])
         if self._failure:
-            raise ServerError(self._failure)
+            raise refusal("take our messages", self._failure, _FIX)
+        return count
+
+    def _note_failure(self, error: KafkaError | None, *_: object) -> None:
+        self._failure = self._failure or error

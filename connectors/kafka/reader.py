@@ -1,31 +1,22 @@
 """Questions to Kafka from outside a consumer group: offsets, and whole partitions."""
 
-import logging
 import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
-from confluent_kafka import (
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # pyright: ignore[reportPrivateImportUsage]
 
 from ...schema.server_settings import KafkaSettings
 from .clients import REQUEST_TIMEOUT_S, connect
-from .cluster import partition_counts, refusal
+from .cluster import partition_counts
+from .refusals import raise_if_lasting
 from .stage import Offsets, Place
 
 SURVEY_INTERVAL_S = 1
 
 Answer = TypeVar("Answer")
-log = logging.getLogger(__name__)
-
-_DENIALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
 class Reader:
@@ -79,7 +70,7 @@ class Reader:
                 elif error.code() == KafkaError._PARTITION_EOF:
                     return
                 else:
-                    raise_if_lasting(f"read {place.topic}", KafkaException(error))
+                    raise_if_lasting(f"read {place.topic}", error)
         finally:
             self._client.unassign()
 
@@ -120,18 +111,11 @@ class Surveyor:
         return Survey(self._asked_at, ends) if ends else None
 
 
-def raise_if_lasting(action: str, error: KafkaException) -> None:
-    """Waiting cures most of Kafka's errors, and those are only logged."""
-    if error.args[0].fatal() or error.args[0].code() in _DENIALS:
-        raise refusal(action, error) from error
-    log.warning("%s; trying again", refusal(action, error))
-
-
 def _patiently(action: str, ask: Callable[[], Answer | None]) -> Answer:
     while True:
         try:
             if (answer := ask()) is not None:
                 return answer
         except KafkaException as error:
-            raise_if_lasting(action, error)
+            raise_if_lasting(action, error.args[0])
         time.sleep(0.5)

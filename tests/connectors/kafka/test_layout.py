@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from confluent_kafka.admin import AdminClient, ConfigResource, NewPartitions
 
@@ -79,3 +81,13 @@ def test_setup_applies_a_changed_retention_and_leaves_it_when_none_is_given(kafk
     ):
         admin.poll(0.1)
     assert create_topics(longer) == create_topics(kafka_settings) == []
+
+
+@pytest.mark.servers
+def test_a_writer_s_wrong_clock_gets_no_record_refused_or_expired(kafka_settings):
+    with Producer(kafka_settings) as producer:
+        place = Place(producer.topics.packets, 0)
+        for clock_s in (1, time.time() + 86_400):
+            producer.send_record(*place, b"packets", timestamp=int(clock_s * 1000))
+    stamps = [record.timestamp()[1] for record in Reader(kafka_settings.kafka, "none").read(place)]
+    assert stamps == pytest.approx([time.time() * 1000] * 2, abs=60_000)
