@@ -69,7 +69,8 @@ def values_schema() -> str:
         **dict.fromkeys(("nodeSelector", "labels"), _LABELS),
     }
     schema = _like(values, "", special)
-    schema["properties"]["global"] = {"type": "object"}  # a parent chart always passes it
+    # A parent chart always passes the first, and its condition reads the second.
+    schema["properties"] |= {"global": {"type": "object"}, "enabled": {"type": "boolean"}}
     draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
     return json.dumps(draft | schema, indent=1) + "\n"
 

@@ -1,5 +1,8 @@
+{{/* A values file's numbers are floats, which toString writes as 2.0270104e+07. */}}
+{{- define "cpsnet.text" }}{{ kindIs "float64" . | ternary (toJson .) (toString .) }}{{ end }}
+
 {{/* Kubernetes expands $(NAME) in arguments and variables, and reads $$ as one dollar. */}}
-{{- define "cpsnet.literal" }}{{ toString . | replace "$" "$$" | toJson }}{{ end }}
+{{- define "cpsnet.literal" }}{{ include "cpsnet.text" . | replace "$" "$$" | toJson }}{{ end }}
 
 {{/*
 Every pod of the chart. Takes a dict:
@@ -28,14 +31,14 @@ metadata:
     {{- include "cpsnet.selector" $root | nindent 4 }}
     app.kubernetes.io/component: {{ .component }}
     {{- range $name, $value := merge (dict) (.labels | default dict) $v.podLabels }}
-    {{ $name | quote }}: {{ $value | quote }}
+    {{ $name | quote }}: {{ include "cpsnet.text" $value | quote }}
     {{- end }}
   annotations:
     {{- if .port }}
     checksum/settings: {{ .checksum | default (include "cpsnet.settings" $root) | sha256sum | quote }}
     {{- end }}
     {{- range $name, $value := $v.podAnnotations }}
-    {{ $name | quote }}: {{ $value | quote }}
+    {{ $name | quote }}: {{ include "cpsnet.text" $value | quote }}
     {{- end }}
 spec:
   # A Service named like us would otherwise set variables that start with CPSNET_.

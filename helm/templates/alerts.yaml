@@ -18,7 +18,8 @@ spec:
             absent(up{ {{- $ours }}, container="join"} == 1)
             or absent(up{ {{- $ours }}, container="scorer"} == 1)
           for: 5m
-          labels: {severity: critical}
+          # absent() drops the namespace, and an AlertmanagerConfig gets only alerts with its own.
+          labels: {severity: critical, namespace: {{ .Release.Namespace | quote }}}
           annotations:
             summary: The join or the scorer has no running pod, so nothing is diagnosed.
         - alert: CpsnetFeedDown

@@ -107,6 +107,8 @@ def test_each_alert_is_quiet_when_well_and_fires_when_sick(rules, tmp_path):
             alerts = (get("alerts") or {}).get("alerts", ())
             scraped = (get("query?query=count_over_time(up[1h])>4") or {}).get("result")
             if scraped and {alert["labels"]["alertname"] for alert in alerts} == names:
+                # By default, an AlertmanagerConfig gets only the alerts of its own namespace.
+                assert all(alert["labels"].get("namespace") == "default" for alert in alerts)
                 return " ".join(alert["annotations"]["summary"] for alert in alerts)
             assert time.monotonic() < deadline, alerts
             time.sleep(0.3)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 from base64 import b64decode
 
@@ -7,7 +8,7 @@ import yaml
 
 from cpsnet.schema.settings import Settings
 from helm.values_schema import values_schema
-from tests.helm.tools import CHART, EVERYTHING, ROOT, merged, pods, render, run, template
+from tests.helm.tools import CHART, EVERYTHING, REQUIRED, ROOT, merged, pods, render, run, template
 
 TAP = {"tap": {"enabled": True, "interface": "eth1"}}
 
@@ -157,3 +158,22 @@ def test_autoscaling_owns_the_replicas_and_stops_at_the_partitions():
     assert scaled["scaleTargetRef"]["name"] == objects["Deployment", "join"]["metadata"]["name"]
     assert (scaled["minReplicaCount"], scaled["maxReplicaCount"]) == (2, 4)
     assert "replicas" not in objects["Deployment", "join"]["spec"]
+
+
+def test_large_numbers_keep_their_digits():
+    replay = {"enabled": True, "args": ["datasense", "--seed", 20270104, "--speed", 0.5]}
+    marks = {"podLabels": {"build": 20270104}, "podAnnotations": {"build": 20270104}}
+    pod = pods(render({"replay": replay} | marks))["replay"]
+    assert pod["spec"]["containers"][0]["args"] == list(map(str, replay["args"]))
+    assert {pod["metadata"][kind]["build"] for kind in ("labels", "annotations")} == {"20270104"}
+
+
+def test_a_parent_chart_can_switch_it_on_and_off(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts/cpsnet")
+    child = {"name": "cpsnet", "version": "*", "condition": "cpsnet.enabled"}
+    parent = {"apiVersion": "v2", "name": "plant", "version": "1.0.0", "dependencies": [child]}
+    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
+    for enabled in (True, False):
+        values = {"global": {"plant": "north"}, "cpsnet": REQUIRED | {"enabled": enabled}}
+        done = run("helm", "template", tmp_path, "--values=-", input=yaml.safe_dump(values))
+        assert ("kind: Deployment" in done.stdout) == enabled
