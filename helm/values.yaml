@@ -44,7 +44,7 @@ sites:
   - name: default  # as in Filebeat's fields.site
     readingsFrom: filebeat  # or packets: the MQTT publishes that the tap sees
     devices: ""  # the inventory's CSV text: --set-file 'sites[0].devices=devices.csv'
-    devicesFile: ""  # or its path in extraVolumeMounts, for one beyond a ConfigMap's 1 MiB
+    devicesFile: ""  # or its path in extraVolumeMounts, once all inventories pass 500 kB
     tap: {}  # this site's own enabled, interface, filter and nodeSelector
 
 # Any other setting, as in docs/settings.md. For example: {detection: {close_after_s: 60}}
