@@ -1,5 +1,6 @@
 import time
 from threading import Event
+from types import SimpleNamespace
 
 import numpy as np
 import orjson
@@ -74,7 +75,7 @@ def test_a_gpu_that_the_model_does_not_run_on_warns(monkeypatch):
 
 
 @pytest.mark.servers
-def test_faults_of_the_topics_and_the_workers(deployment):
+def test_faults_of_the_topics_and_the_workers(deployment, monkeypatch):
     settings, topics = deployment.settings, deployment.topics
     grown = settings.model_copy(update={"sites": (Site(), Site(name="south"))})
     assert "3 partitions, but the sites need 4; run `cpsnet setup`" in lines(check_kafka(grown, 0))
@@ -85,8 +86,7 @@ def test_faults_of_the_topics_and_the_workers(deployment):
     )
     deployment.admin.incremental_alter_configs([topic])[topic].result()
     deployment.producer.send_dead_letter(b"?", origin="logs/0@7", reason="malformed\x1b[2J")
-    long_ago_ms = in_ns(-3 * HOUR_S) // 10**6
-    deployment.producer.send_record(topics.windows, 2, b"a window", timestamp=long_ago_ms)
+    deployment.producer.send_record(topics.windows, 2, b"a window")
     deployment.producer.flush()
     misnamed = settings.model_copy(
         update={"filebeat": Settings(filebeat={"topics": "typo"}).filebeat}
@@ -95,9 +95,12 @@ def test_faults_of_the_topics_and_the_workers(deployment):
     said = lines(check_kafka(misnamed, 0))
     assert "fail Filebeat: Kafka has no topic typo; set filebeat.topics" in said
     assert "start `cpsnet join`" in said and "start `cpsnet score`" in said
-    assert "fail scoring: a window has waited 3 h" in said
+    assert "ok scoring" in said
     assert "warn default: packets: none have arrived" in said
     assert "came from 'logs/0@7': 'malformed\\x1b[2J'" in said
+    later = SimpleNamespace(time=lambda: time.time() + 3 * HOUR_S)
+    monkeypatch.setattr("cpsnet.cli.checks.kafka.time", later)
+    assert "fail scoring: a window has waited 3 h" in lines(check_kafka(misnamed, 0))
 
 
 @pytest.mark.servers
