@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 from io import BufferedReader, FileIO, TextIOWrapper
+from pathlib import Path
 from threading import Event, Thread
 from typing import IO, Self, cast
 
@@ -21,6 +22,7 @@ _DROPS = (
 )
 _REASON_LINES = 2  # dumpcap goes on with a page of advice
 _START_WITHIN_S = 20
+_INTERFACES = Path("/sys/class/net")
 
 
 class CaptureProgram:
@@ -64,6 +66,15 @@ class CaptureProgram:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    @property
+    def has_link(self) -> bool:
+        """Both programs go on without one. Only Linux says, and not for `any` or a tunnel."""
+        try:
+            state = (_INTERFACES / self._interface / "operstate").read_text()
+        except OSError:
+            return True
+        return state.strip() not in ("down", "lowerlayerdown")
 
     def ask_for_drops(self) -> None:
         """`dropped` changes a moment later."""

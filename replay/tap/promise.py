@@ -33,6 +33,10 @@ class Promise:
     def idle(self, is_idle: bool, now_ns: int) -> None:
         self._idle_since_ns = now_ns if is_idle else None
 
+    def woke(self, now_ns: int) -> None:
+        """After the process was frozen, frames may be waiting that the reader has yet to notice."""
+        self.idle(self._idle_since_ns is not None, now_ns)
+
     def clock_ns(self, now_ns: int) -> int | None:
         if not self.is_live:
             return None

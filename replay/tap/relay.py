@@ -6,6 +6,7 @@ from threading import Condition, Thread
 
 from ...connectors.capture import read_pipe
 from ...connectors.files import Source
+from ...schema.limits import SECOND_NS
 from ...schema.messages import FeedDown, PacketBatch, PacketInput
 from ...schema.tally import Reason, Tally
 from .outbox import MESSAGE_PACKETS, Outbox
@@ -13,6 +14,7 @@ from .promise import Promise
 from .sieve import Route, without_own_traffic, without_values
 
 SEND_INTERVAL_S = 0.5
+_FROZEN_NS = 3 * SECOND_NS // 2  # between turns of the sender
 OUTBOX_BYTES = 128 << 20
 DROPPED = f"{Reason.DROPPED}: by the capture"
 
@@ -31,6 +33,7 @@ class Relay:
         outbox_bytes: int = OUTBOX_BYTES,
     ) -> None:
         self.routes = routes
+        self.has_link = True
         self.sent = Tally()
         """All that was handed to `send`, and all that was set aside."""
         self.fault: Exception | None = None
@@ -38,7 +41,7 @@ class Relay:
         self._source, self._send, self._sends_values = source, send, sends_values
         self._promise = Promise(is_local=is_local)
         self._changed = Condition()
-        self._dropped = 0
+        self._dropped, self._turn_ns = 0, time.time_ns()
         self._closed = False
         self.reader = Thread(target=self._guarded, args=(self._read,), daemon=True)
         self.sender = Thread(target=self._guarded, args=(self._forward,), daemon=True)
@@ -47,7 +50,7 @@ class Relay:
 
     def note_dropped(self, so_far: int) -> None:
         with self._changed:
-            more, self._dropped = (so_far - self._dropped) % (1 << 32), so_far  # libpcap's wraps
+            more, self._dropped = so_far - self._dropped, so_far
             self.outbox.tally.packets += more
             self.outbox.tally.put_aside(DROPPED, more)
 
@@ -88,15 +91,22 @@ class Relay:
             with self._changed:
                 self._changed.wait_for(self._is_pressing, SEND_INTERVAL_S)
                 closed = self._closed
-                message = self.outbox.take(
-                    None if closed else self._promise.clock_ns(time.time_ns())
-                )
+                message = self.outbox.take(None) if closed else self._next_message()
                 self._changed.notify_all()
             if message is not None:
                 self._send(message)
                 self._count(message)
             elif closed:
                 return
+
+    def _next_message(self) -> PacketBatch | FeedDown | None:
+        before_ns, self._turn_ns = self._turn_ns, time.time_ns()
+        if self._turn_ns - before_ns > _FROZEN_NS:
+            self._promise.woke(self._turn_ns)
+        clock_ns = self._promise.clock_ns(self._turn_ns)
+        if self.has_link or clock_ns is None:
+            return self.outbox.take(clock_ns)
+        return self.outbox.take(None) or FeedDown(clock_ns)  # a heartbeat would say all is quiet
 
     def _is_pressing(self) -> bool:
         return self._closed or self.outbox.is_full or self.outbox.packets >= MESSAGE_PACKETS

@@ -29,6 +29,7 @@ _TICK_S = 0.2
 _DROPS_EVERY_S, _WARNINGS_EVERY_S, _ROUTES_EVERY_S = 1, 10, 300
 _LAST_DELIVERY_S = 4
 _FULL = "the buffer is full, since Kafka is away or too slow"
+_NO_LINK = "the interface has no link; check its cable and the mirror port"
 
 Report = Callable[[str | None], None]
 """Called several times a second, with what is amiss if anything is."""
@@ -81,7 +82,9 @@ def _watch(relay: Relay, program: CaptureProgram | None, stopping: Event, report
     asked_at = warned_at = time.monotonic()
     reported: dict[str, int] = {}
     while relay.reader.is_alive() and not relay.fault and not stopping.wait(_TICK_S):
-        report(_FULL if relay.outbox.is_full else None)
+        relay.has_link = program is None or program.has_link
+        complaint = _FULL if relay.outbox.is_full else None if relay.has_link else _NO_LINK
+        report(complaint)
         now = time.monotonic()
         if program and now - asked_at >= _DROPS_EVERY_S:
             asked_at = now
@@ -89,8 +92,8 @@ def _watch(relay: Relay, program: CaptureProgram | None, stopping: Event, report
             program.ask_for_drops()
         if now - warned_at >= _WARNINGS_EVERY_S:
             warned_at, set_aside = now, relay.sent.set_aside
-            if relay.outbox.is_full:
-                log.warning(_FULL)
+            if complaint:
+                log.warning(complaint)
             for reason, count in set_aside.items() - reported.items():
                 log.warning("set aside so far, %s: %d", reason, count)
             reported = set_aside

@@ -99,3 +99,13 @@ def test_a_missing_program_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(InputError, match="found no tcpdump or dumpcap"):
         CaptureProgram("lo")
+
+
+@pytest.mark.parametrize("state", ["up", "unknown", "down", "lowerlayerdown", None])
+def test_an_interface_has_a_link_unless_the_kernel_says_not(state, tmp_path, monkeypatch):
+    stand_in("tcpdump", "", tmp_path, monkeypatch)
+    monkeypatch.setattr("cpsnet.connectors.capture.program._INTERFACES", tmp_path)
+    if state:
+        (tmp_path / "eth1").mkdir()
+        (tmp_path / "eth1/operstate").write_text(f"{state}\n")
+    assert CaptureProgram("eth1").has_link == (state in ("up", "unknown", None))

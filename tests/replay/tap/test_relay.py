@@ -1,16 +1,18 @@
 import io
+import os
 import socket
 import time
 from threading import Event
 
 import numpy as np
+import pytest
 
 from cpsnet.connectors.files import pipe_source
 from cpsnet.replay.tap.outbox import LOST
 from cpsnet.replay.tap.relay import DROPPED, Relay
 from cpsnet.replay.tap.sieve import Route, routes_to
 from cpsnet.schema import wire
-from cpsnet.schema.messages import PacketBatch
+from cpsnet.schema.messages import FeedDown, PacketBatch
 from cpsnet.schema.readings import Channel
 from tests.connectors.capture.build import (
     BROKER,
@@ -21,6 +23,7 @@ from tests.connectors.capture.build import (
     pcap,
     publish,
 )
+from tests.connectors.capture.loopback import wait_until
 from tests.connectors.capture.samples import FRAME
 
 
@@ -101,3 +104,37 @@ def test_the_captures_drops_are_passed_on_once():
         relay.note_dropped(so_far)
     finish(relay)
     assert gathered(sent).tally.set_aside == {DROPPED: 10}
+
+
+@pytest.fixture
+def silent_link():
+    """A relay that has begun to send heartbeats, and what it has sent."""
+    ours, theirs = os.pipe()
+    with io.FileIO(ours) as capture:
+        with io.FileIO(theirs, "w") as writer:
+            writer.write(pcap([]))
+            sent = []
+            relay = Relay(
+                pipe_source(capture), sent.append, routes=(), sends_values=True, is_local=True
+            )
+            wait_until(lambda: sent)
+            yield relay, sent
+        finish(relay)
+
+
+def test_a_dead_link_is_marked_down_and_not_vouched_for_as_quiet(silent_link):
+    relay, sent = silent_link
+    for has_link, kind in ((False, FeedDown), (True, PacketBatch)):
+        relay.has_link, before = has_link, len(sent) + 1
+        wait_until(lambda before=before: len(sent) > before)
+        assert isinstance(sent[before], kind) and sent[before].clock_ns > sent[0].clock_ns
+
+
+def test_a_tap_that_was_frozen_lets_its_reader_look_before_it_promises(silent_link, monkeypatch):
+    (_, sent), real_ns, frozen_ns = silent_link, time.time_ns, 600 * 10**9
+    woke_ns = real_ns() + frozen_ns
+    monkeypatch.setattr(time, "time_ns", lambda: real_ns() + frozen_ns)
+    wait_until(lambda: sent[-1].clock_ns > woke_ns - frozen_ns // 2)
+    assert (
+        min(each.clock_ns for each in sent if each.clock_ns > woke_ns - frozen_ns // 2) >= woke_ns
+    )
