@@ -31,7 +31,7 @@ _FINAL_ERRORS = (
 )
 
 
-class Forbidden(ServerError):
+class ForbiddenError(ServerError):
     """Our login is good, but lacks a privilege."""
 
 
@@ -95,7 +95,7 @@ class SearchServer:
 
     def require_templates(self) -> None:
         """For a writer, whose login need not be allowed to look."""
-        with suppress(Forbidden):
+        with suppress(ForbiddenError):
             self.check_templates()
 
     def write(self, documents: Sequence[Document]) -> Written:
@@ -178,7 +178,9 @@ class SearchServer:
 
     def _require_success(self, what: str, status: int, answer: Any) -> Any:
         if status >= 300:
-            raise (Forbidden if status == 403 else ServerError)(self._refusal(what, status, answer))
+            raise (ForbiddenError if status == 403 else ServerError)(
+                self._refusal(what, status, answer)
+            )
         if answer is None:
             raise self._endpoint.stranger()
         return answer

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, inspect
 
-from .windows import FeedState
+from .classes import Part
+from .windows import FeedState, Origin
 
 FORMAT = 1
 ECS_VERSION = "8.17.0"
@@ -20,7 +21,6 @@ DIAGNOSES, INCIDENTS, RUNS = "cpsnet-diagnoses", "cpsnet-incidents", "cpsnet-run
 
 Verdict = Literal["benign", "attack", "anomaly", "no_data"]
 IncidentKind = Literal["attack", "anomaly", "new_device", "feed"]
-Part = Literal["target", "attacker", "relay"]
 Level = Literal["low", "medium", "high", "critical"]
 SEVERITIES: dict[Level, int] = {"low": 21, "medium": 47, "high": 73, "critical": 99}
 Closure = Literal["cleared", "new_normal", "suppressed", "gap", "run_ended", "reported"]
@@ -139,7 +139,7 @@ class DiagnosisFacts(_Sparse, frozen=True):
     history_windows: int
     learning: bool
     model: str
-    origin: Literal["inventory", "mac", "ip", "topic", "overflow"]  # how the device is known
+    origin: Origin
     feeds: Feeds
     packets: Traffic
     bytes: Traffic

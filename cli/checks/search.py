@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...connectors.elasticsearch import Forbidden, SearchServer
+from ...connectors.elasticsearch import ForbiddenError, SearchServer
 from ...connectors.kibana.client import Kibana
 from ...connectors.kibana.links import overview_link
 from ...schema.documents import DIAGNOSES, INCIDENTS
@@ -17,7 +17,7 @@ def check_search(settings: Settings) -> Iterator[Finding]:
     for subject, check in (("templates", _templates), ("indices", _indices)):
         try:
             yield check(server)
-        except Forbidden as error:  # a login that may only write is a good one
+        except ForbiddenError as error:  # a login that may only write is a good one
             yield Finding("warn", subject, f"not checked: {error}; use the login of `cpsnet setup`")
         except ServerError as error:
             yield Finding("fail", subject, str(error))

@@ -8,7 +8,6 @@ the chunks are cut.
 """
 
 from .container import is_capture
-from .merge import first_time_ns
 from .reader import compile_kernels, read_captures, read_pipe
 
-__all__ = ["compile_kernels", "first_time_ns", "is_capture", "read_captures", "read_pipe"]
+__all__ = ["compile_kernels", "is_capture", "read_captures", "read_pipe"]

@@ -9,6 +9,7 @@ it stands.
 import numpy as np
 
 from ...schema.addresses import IPV4_PREFIX
+from ...schema.compiled import Record, inlined, kernel, signed, step
 from ...schema.packets import (
     ETHER_ARP,
     ETHER_IPV4,
@@ -28,7 +29,7 @@ from ...schema.packets import (
     SYN,
 )
 from .links import DONE, ETHERNET, RUNT, UNKNOWN_LINK, ethernet, link_header, shim
-from .octets import Bytes, Record, be16, be32, be64, inlined, kernel, signed, step, u8
+from .octets import Bytes, be16, be32, be64, u8
 from .tunnels import gre, udp_tunnel
 
 SEGMENT = np.dtype(

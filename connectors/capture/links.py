@@ -1,8 +1,9 @@
 """Link headers, and the tags and labels between them and the network layer."""
 
 from ...schema.addresses import BROADCAST_MAC
+from ...schema.compiled import Record, inlined, step
 from ...schema.packets import ETHER_IPV4, ETHER_IPV6
-from .octets import Bytes, Record, be16, be32, be48, be64, inlined, step, u8
+from .octets import Bytes, be16, be32, be48, be64, u8
 
 # Layers that are not EtherTypes.
 DONE, ETHERNET, RUNT, UNKNOWN_LINK = -1, -2, -3, -4

@@ -1,37 +1,10 @@
 """Reading integers out of bytes in compiled code. Callers check the bounds."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from ...schema.compiled import inlined, signed, step
+
 Bytes = np.ndarray
-Record = Any
-"""An element of a structured array. Writing to it writes to the array."""
-
-# Without numba's runtime nothing can be allocated, and so slices cost no reference counts.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
-
-signed: Callable[[Any], int] = cast(Any, np.int64)
-"""numba makes a float of a sum of signed and unsigned words, so kernels keep to signed ones."""
-
-
-def kernel(function: Function) -> Function:
-    """Compiled code that Python calls."""
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-
-
-def step(function: Function) -> Function:
-    """Compiled code that kernels call."""
-    return cast(Function, register_jitable(forceinline=False, **_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A step that most frames take."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @inlined

@@ -4,9 +4,10 @@ import struct
 
 import numpy as np
 
+from ...schema.compiled import kernel
 from ...schema.limits import MAX_RECORD_BYTES, SECOND_NS
 from .frames import DamageError, Scanned
-from .octets import Bytes, kernel, u32
+from .octets import Bytes, u32
 
 _FILE_HEADER_BYTES = 24
 _SECONDS, _FRACTION, _CAPTURED, _WIRE = 0, 4, 8, 12

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ...schema.compiled import Record, inlined, kernel, signed
 from ...schema.limits import MAX_RECORD_BYTES, SECOND_NS
 from .frames import NO_TIME, DamageError, Scanned
-from .octets import Bytes, Record, inlined, kernel, signed, u16, u32
+from .octets import Bytes, u16, u32
 
 MAGIC = b"\n\r\r\n"
 BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}

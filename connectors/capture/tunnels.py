@@ -4,9 +4,10 @@ Each function returns the inner layer and its offset, or `DONE` where the inner 
 there to be read; the frame then counts as the tunnel's own.
 """
 
+from ...schema.compiled import inlined, step
 from ...schema.packets import ETHER_IPV4, ETHER_IPV6
 from .links import DONE, ETHERNET
-from .octets import Bytes, be16, inlined, step, u8
+from .octets import Bytes, be16, u8
 
 _BRIDGED_ETHERNET, _ERSPAN, _ERSPAN_III = 0x6558, 0x88BE, 0x22EB
 _HAS_CHECKSUM, _HAS_ROUTING, _HAS_KEY, _HAS_SEQUENCE, _VERSION = 0x8000, 0x4000, 0x2000, 0x1000, 7

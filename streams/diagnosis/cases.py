@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from ...schema.documents import Closure, Conversation, IncidentKind, Part
+from ...schema.classes import Part
+from ...schema.documents import Closure, Conversation, IncidentKind
 from ...schema.limits import MAX_DEVICES, WINDOW_NS
 from ...schema.windows import Device
 from .findings import SENSOR_CAUSES, Cause, Clue, Finding, Link

@@ -10,7 +10,7 @@ from msgspec import json
 
 from ...schema import documents as doc
 from ...schema.addresses import ecs_mac
-from ...schema.classes import ATTACKS, BENIGN, UNKNOWN, Label, family_of
+from ...schema.classes import ATTACKS, BENIGN, UNKNOWN, Label, Part, family_of
 from ...schema.features import CYBER_INDEX, PHYSICAL_INDEX
 from ...schema.limits import MAX_DEVICES
 from ...schema.messages import LIVE
@@ -21,7 +21,7 @@ from .casebook import Moment
 from .cases import Case
 from .verdicts import NO_DATA, Judgement
 
-Involvement = tuple[doc.Part, bool]
+Involvement = tuple[Part, bool]
 """A device's part in an incident, and whether that incident is suppressed."""
 
 _ENCODE = json.Encoder().encode

@@ -5,10 +5,11 @@ from forged addresses. A packet only updates its group; the dearer work of credi
 done once for the whole group.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ...schema.compiled import Record, Records, inlined, kernel, signed, unsigned
 from ...schema.packets import ARP_REQUEST, HAS_IP, HAS_TCP, HAS_UDP, IS_ARP, PACKET
 from ...schema.windows import NO_DEVICE
 from .distinct import (
@@ -27,7 +28,7 @@ from .distinct import (
     needs_room,
     place_of_conversation,
 )
-from .kernels import AHEAD, Records, inlined, kernel, lowest_bit, mix, prefetch, unsigned, wide
+from .kernels import AHEAD, lowest_bit, mix, prefetch
 from .kinds import SERVING, devices_of
 from .survey import has_macs, was_routed
 from .totals import GROUP, SQUARES, SUM, add_group, begin_measuring, is_opening, measure
@@ -62,13 +63,13 @@ def is_full(cache: Groups) -> bool:
 @inlined
 def _host(by_ip: np.ndarray, owner: int, station: int, linked: bool) -> int:
     """The device that a packet counts for by its IP address, beside the one by its MAC address."""
-    if owner in (NO_DEVICE, wide(station)) or (linked and not by_ip[owner]):
+    if owner in (NO_DEVICE, signed(station)) or (linked and not by_ip[owner]):
         return NO_DEVICE
     return owner
 
 
 @inlined
-def _begin_group(group: Any, kind: Any, packet: Any, by_ip: np.ndarray) -> None:
+def _begin_group(group: Record, kind: Record, packet: Record, by_ip: np.ndarray) -> None:
     group.who, group.what, group.service = kind.who, kind.what, kind.service
     group.protocol, group.port_class, group.external = kind.protocol, kind.port_class, kind.external
     group.self_addressed, group.broadcast = kind.self_addressed, kind.broadcast
@@ -96,7 +97,7 @@ def _begin_group(group: Any, kind: Any, packet: Any, by_ip: np.ndarray) -> None:
 
 
 @inlined
-def _changes(packet: Any, before: Any) -> int:
+def _changes(packet: Record, before: Record) -> int:
     """A bit for each of a device's sets in which this packet's value differs."""
     source = (packet.src_ip_low ^ before.src_ip_low) | (packet.src_ip_high ^ before.src_ip_high)
     target = (packet.dst_ip_low ^ before.dst_ip_low) | (packet.dst_ip_high ^ before.dst_ip_high)
@@ -108,10 +109,10 @@ def _changes(packet: Any, before: Any) -> int:
 
 
 @inlined
-def _digest(kind: Any, packet: Any) -> int:
+def _digest(kind: Record, packet: Record) -> int:
     """Of all that decides which values go into which sets."""
-    ports = wide(packet.src_port) << 16 | packet.dst_port
-    digest = wide(kind.broadcast) << 40 | wide(packet.traits) << 32 | ports
+    ports = signed(packet.src_port) << 16 | packet.dst_port
+    digest = signed(kind.broadcast) << 40 | signed(packet.traits) << 32 | ports
     for word in (
         kind.who,
         *(packet.src_mac, packet.src_ip_high, packet.src_ip_low),
@@ -122,7 +123,7 @@ def _digest(kind: Any, packet: Any) -> int:
 
 
 @inlined
-def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
+def _note_values(sets: Sets, group: Record, packet: Record, changes: int) -> None:
     changes &= (
         3 * (packet.traits & (HAS_IP | IS_ARP) != 0) << IPS
         | ((packet.src_mac != 0) + 2 * (packet.dst_mac != 0)) << MACS
@@ -131,10 +132,10 @@ def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
     values = (  # in the order of the sets
         (packet.src_ip_high, packet.src_ip_low),
         (packet.dst_ip_high, packet.dst_ip_low),
-        (wide(0), packet.src_mac),
-        (wide(0), packet.dst_mac),
-        (wide(0), wide(packet.src_port)),
-        (wide(0), wide(packet.dst_port)),
+        (signed(0), packet.src_mac),
+        (signed(0), packet.dst_mac),
+        (signed(0), signed(packet.src_port)),
+        (signed(0), signed(packet.dst_port)),
     )
     for party in range(group.parties if changes == _ALL_VALUES else 0):
         first_set = group.ends[unsigned(group.party_ends[party])] * SETS
@@ -149,7 +150,7 @@ def _note_values(sets: Sets, group: Any, packet: Any, changes: int) -> None:
 
 
 @inlined
-def _note_exchange(exchange: Any, side: int, group: Any, packet: Any) -> None:
+def _note_exchange(exchange: Record, side: int, group: Record, packet: Record) -> None:
     exchange.opens += group.run * is_opening(packet)
     if packet.payload_bytes and packet.traits & (HAS_TCP | HAS_UDP):  # then so do all of the group
         exchange.messages[side] += group.run
@@ -158,7 +159,7 @@ def _note_exchange(exchange: Any, side: int, group: Any, packet: Any) -> None:
 
 
 @inlined
-def _conversation(group: Any, packet: Any, end: int) -> tuple[int, int, int, int]:
+def _conversation(group: Record, packet: Record, end: int) -> tuple[int, int, int, int]:
     """The set of the device at this end, its peer's address, and the service."""
     which = group.ends[unsigned(end)] * SETS + CONVERSATIONS
     if end < 2:
@@ -167,7 +168,7 @@ def _conversation(group: Any, packet: Any, end: int) -> tuple[int, int, int, int
 
 
 @inlined
-def _end_run(sets: Sets, group: Any, packet: Any, lasting: bool) -> None:
+def _end_run(sets: Sets, group: Record, packet: Record, lasting: bool) -> None:
     """Credits the group's latest packets to the conversation that `packet` is in."""
     ends = group.ends
     for party in range(group.parties if packet.traits & (HAS_IP | IS_ARP) else 0):
@@ -221,9 +222,9 @@ def _foresee_packet(cache: Groups, sets: Sets, packets: Records, kinds: Records,
     if at + 2 * AHEAD < len(kinds):
         prefetch(cache.slots, kinds[unsigned(at + 2 * AHEAD)].hash & (_SLOTS - 1))
         kind, packet = kinds[unsigned(at + AHEAD)], packets[unsigned(at + AHEAD)]
-        place = wide(cache.slots[kind.hash & (_SLOTS - 1)]) - 1
+        place = signed(cache.slots[kind.hash & (_SLOTS - 1)]) - 1
         if place < 0:
-            place = wide(cache.used[0]) + AHEAD  # about where a new group will go
+            place = signed(cache.used[0]) + AHEAD  # about where a new group will go
             foresee_news(sets, _digest(kind, packet))
         prefetch(cache.groups, place)
         prefetch(cache.latest, place)
@@ -244,8 +245,8 @@ def accumulate(
     for at in range(unsigned(start), unsigned(len(packets))):
         used = cache.used[0]
         if changes and (is_full(cache) or needs_room(sets, 4 * used + _MEMBERS_PER_PACKET)):
-            return wide(at)
-        _foresee_packet(cache, sets, packets, kinds, wide(at))
+            return signed(at)
+        _foresee_packet(cache, sets, packets, kinds, signed(at))
         packet, kind = packets[at], kinds[at]
         slot = kind.hash & (_SLOTS - 1)
         place = unsigned(cache.slots[slot] - 1)

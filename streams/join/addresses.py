@@ -5,7 +5,7 @@ from ipaddress import IPv4Network
 import numpy as np
 
 from ...schema.addresses import IPV4_PREFIX
-from .kernels import inlined, kernel, unsigned
+from ...schema.compiled import inlined, kernel, unsigned
 
 # An address table has open addressing and rows of (high word, low word, value).
 HIGH, LOW, VALUE = 0, 1, 2

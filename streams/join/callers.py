@@ -1,17 +1,18 @@
 """Features of a device's conversations. Most show new callers apart from the background."""
 
 from math import sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ...schema.compiled import Record, Records, inlined, kernel
 from ...schema.features import CYBER, YOUNG_MISSED_WINDOWS
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.packets import IP_ICMP, IP_UDP
 from ...schema.protocols import PORT_CLASSES
 from .addresses import address_table, file_address
 from .distinct import REPLIES, REQUESTS
-from .kernels import Records, inlined, kernel, mix
+from .kernels import mix
 
 _YOUNG_WINDOWS = 360
 _PACKETS_PER_OPEN = 4  # when choosing the lead, connections count for more than volume
@@ -49,14 +50,14 @@ def _missed(spells: Spells, at: int) -> float:
 
 
 @inlined
-def _is_new_caller(callers: np.ndarray, sort: int, talk: Any) -> bool:
+def _is_new_caller(callers: np.ndarray, sort: int, talk: Record) -> bool:
     return file_address(
         callers, mix(talk.peer_ip_high, 2 * talk.device + sort), talk.peer_ip_low, 0
     )
 
 
 @inlined
-def _count(row: Any, talk: Any) -> None:
+def _count(row: Record, talk: Record) -> None:
     if talk.serving:
         row["served_count"] += 1
         row["new-served_count"] += talk.age_windows == 0
@@ -66,7 +67,7 @@ def _count(row: Any, talk: Any) -> None:
 
 
 @inlined
-def _count_young(row: Any, talk: Any, exchange: Any) -> None:
+def _count_young(row: Record, talk: Record, exchange: Record) -> None:
     if talk.serving:
         row["young-served_count"] += 1
         row["young-served-packets_count"] += talk.packets
@@ -81,7 +82,7 @@ def _count_young(row: Any, talk: Any, exchange: Any) -> None:
 
 
 @inlined
-def _lengths(exchange: Any, side: int) -> tuple[float, float]:
+def _lengths(exchange: Record, side: int) -> tuple[float, float]:
     """Their mean and deviation."""
     messages = max(exchange.messages[side], 1)
     mean = exchange.bytes[side] / messages
@@ -89,7 +90,7 @@ def _lengths(exchange: Any, side: int) -> tuple[float, float]:
 
 
 @inlined
-def _describe_lead(row: Any, talk: Any, exchange: Any, spells: Spells, at: int) -> None:
+def _describe_lead(row: Record, talk: Record, exchange: Record, spells: Spells, at: int) -> None:
     requests, replies = _lengths(exchange, REQUESTS), _lengths(exchange, REPLIES)
     row["lead-packets_count"], row["lead-opens_count"] = talk.packets, exchange.opens
     row["lead-requests_count"] = exchange.messages[REQUESTS]

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from ...schema.compiled import inlined, kernel
 from ...schema.limits import HISTORY_WINDOWS, SECOND_NS, WINDOW_NS
 from ...schema.tally import Reason, Tally
-from .kernels import inlined, kernel
 
 NEVER = -(1 << 62)
 FOREVER = 1 << 62

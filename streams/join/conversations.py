@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, field
 
+from ...schema.compiled import kernel
 from ...schema.limits import HISTORY_WINDOWS
 from ...schema.protocols import PORT_CLASSES, PortClass
 from ...schema.windows import CONVERSATION, Device
 from .callers import Spells, describe_callers
 from .distinct import REQUESTS, SETS, Sets
-from .kernels import kernel, mix, text_key
+from .kernels import mix, text_key
 from .kinds import SERVING
 
 _MOST_REMEMBERED = 1 << 18

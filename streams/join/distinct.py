@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...schema.arrays import grown
+from ...schema.compiled import Records, inlined, kernel, unsigned
 from ...schema.limits import MAX_LISTED_VALUES
-from .kernels import AHEAD, Records, inlined, kernel, lowest_bit, mix, prefetch, unsigned
+from .kernels import AHEAD, lowest_bit, mix, prefetch
 
 # A device's sets. A source set is even, and its destination set follows it.
 IPS, MACS, PORTS, CONVERSATIONS = 0, 2, 4, 6

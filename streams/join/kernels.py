@@ -1,48 +1,22 @@
-"""What the join's kernels share: compiler options, prefetching and hashing."""
+"""What the join's kernels share: prefetching and hashing."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core.cgutils import get_or_insert_function, int32_t, voidptr_t
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# `_nrt` is numba's undocumented switch for reference counting, which would otherwise cost more
-# than the work in each call that passes an array. Without it a kernel cannot allocate.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+from ...schema.compiled import inlined
 
 _CACHE_LINE_BYTES = 64
 
-# A structured array. Inside a kernel its elements' fields are attributes, which pyright cannot see.
-if TYPE_CHECKING:
-    Records = Any
-else:
-    Records = np.ndarray
-
-wide: Callable[[Any], int] = cast(Any, np.int64)
-"""Numba keeps a narrow unsigned field unsigned, and mixing that with int64 gives a float."""
-
-unsigned: Callable[[Any], int] = cast(Any, np.uint64)
-"""An index that cannot be negative spares each access a check for counting from the end."""
-
 lowest_bit: Callable[[int], int] = cast(Any, trailing_zeros)
-
-
-def kernel(function: Function) -> Function:
-    """Compiled, cached on disk, and called from Python."""
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    """Compiled into the kernels that call it. Python can call it too."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 @intrinsic

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ...schema.addresses import GROUP_MAC_BIT
+from ...schema.compiled import Record, Records, inlined, kernel, signed
 from ...schema.packets import ARP_REQUEST, HAS_IP, IS_ARP
 from ...schema.protocols import PORT_CLASSES
 from ...schema.windows import NO_DEVICE
 from .addresses import is_host_address, is_private
-from .kernels import Records, inlined, kernel, mix, wide
+from .kernels import mix
 from .ports import goes_to_server, protocol_code
 from .survey import has_macs
 
@@ -46,11 +47,11 @@ def _is_public(high: int, low: int) -> bool:
 
 @inlined
 def _pack(word: int, value: Any, bits: int) -> int:
-    return word << bits | wide(value) & ((1 << bits) - 1)
+    return word << bits | signed(value) & ((1 << bits) - 1)
 
 
 @inlined
-def devices_of(kind: Any) -> tuple[int, int, int, int]:
+def devices_of(kind: Record) -> tuple[int, int, int, int]:
     """The sender by MAC and by IP address, then the receiver likewise."""
     return kind.who >> 48, kind.who << 16 >> 48, kind.who << 32 >> 48, kind.who << 48 >> 48
 
@@ -68,10 +69,10 @@ def classify(packets: Records, owners: Records, overflow: int, kinds: Records) -
         source = overflow if unknown else owner.src_ip
 
         inbound = goes_to_server(packet)
-        port = wide(packet.dst_port if inbound else packet.src_port)
-        service = SERVING * inbound + (wide(packet.ip_protocol) << 16) + port
+        port = signed(packet.dst_port if inbound else packet.src_port)
+        service = SERVING * inbound + (signed(packet.ip_protocol) << 16) + port
         protocol, port_class = protocol_code(packet, port), PORT_CLASSES[port]
-        arp_operation = min(wide(packet.operation), 3) if packet.traits & IS_ARP else 0
+        arp_operation = min(signed(packet.operation), 3) if packet.traits & IS_ARP else 0
         external = _is_public(src_high, src_low) | _is_public(dst_high, dst_low)
         self_addressed = addressed and src_low == dst_low and src_high == dst_high
         if linked:
@@ -80,7 +81,7 @@ def classify(packets: Records, owners: Records, overflow: int, kinds: Records) -
             broadcast = arp_operation == ARP_REQUEST or not is_host_address(dst_high, dst_low)
 
         who = _pack(_pack(_pack(sender, source, 16), receiver, 16), owner.dst_ip, 16)
-        what = _pack(_pack(wide(packet.tcp_flags), packet.ttl, 8), packet.ip_flags, 3)
+        what = _pack(_pack(signed(packet.tcp_flags), packet.ttl, 8), packet.ip_flags, 3)
         what = _pack(_pack(what, packet.ip_header_bytes, 8), packet.ip_protocol, 8)
         what = _pack(_pack(_pack(what, packet.traits, 6), protocol, 7), port_class, 4)
         what = _pack(_pack(_pack(what, arp_operation, 2), linked, 1), external, 1)

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from ...schema.arrays import join_records
+from ...schema.compiled import kernel
 from ...schema.inventory import Inventory
 from ...schema.limits import HISTORY_WINDOWS, SECOND_NS, WINDOW_NS
 from ...schema.messages import PacketBatch
@@ -25,7 +26,6 @@ from .conversations import KnownConversations
 from .cyber import Piece, Traffic
 from .directory import Directory
 from .held_readings import HeldReadings
-from .kernels import kernel
 from .timeline import Timeline
 
 STRETCH_PACKETS = 1 << 17

@@ -1,10 +1,10 @@
 """Which end of a packet is the server, and which protocol it speaks."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
+from ...schema.compiled import Record, inlined
 from ...schema.packets import (
     ACK,
     ARP_REQUEST,
@@ -18,7 +18,6 @@ from ...schema.packets import (
     SYN,
 )
 from ...schema.protocols import PROTOCOL_CODES, PROTOCOLS, Protocol
-from .kernels import inlined
 
 _ETH, _IP, _TCP, _UDP, _DATA = (PROTOCOL_CODES[n] for n in ("eth", "ip", "tcp", "udp", "data"))
 _ICMP_QUESTIONS = (8, 13, 15, 17)  # echo, timestamp, information, address mask
@@ -40,7 +39,7 @@ _BY_IP_PROTOCOL = _codes(1 << 8, _IP, lambda protocol: protocol.ip_protocols)
 
 
 @inlined
-def goes_to_server(packet: Any) -> bool:
+def goes_to_server(packet: Record) -> bool:
     if packet.traits & (HAS_TCP | HAS_UDP) == 0:
         if packet.traits & IS_ARP:
             return packet.operation == ARP_REQUEST
@@ -62,7 +61,7 @@ def goes_to_server(packet: Any) -> bool:
 
 
 @inlined
-def protocol_code(packet: Any, server_port: int) -> int:
+def protocol_code(packet: Record, server_port: int) -> int:
     if packet.traits & (HAS_TCP | HAS_UDP):
         if packet.payload_bytes:
             return int(_BY_PORT[server_port])

@@ -1,14 +1,14 @@
 """Who sent a frame and who received it, and the first pass that looks for newcomers."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...schema.addresses import GROUP_MAC_BIT
+from ...schema.compiled import Record, Records, inlined, kernel
 from ...schema.packets import HAS_IP, IS_ARP
 from ...schema.windows import NO_DEVICE
 from .addresses import MAC_SPACE, VALUE, file_address, is_host_address, is_ipv4, is_private, slot_of
-from .kernels import Records, inlined, kernel
 
 # A time to live tells a host's own packets from those that it forwards.
 _FRESH_TTL = np.isin(np.arange(256), (30, 32, 60, 64, 100, 128, 200, 255))
@@ -45,12 +45,12 @@ class Lookup(NamedTuple):
 
 
 @inlined
-def has_macs(packet: Any) -> bool:
+def has_macs(packet: Record) -> bool:
     return packet.src_mac != 0 and packet.dst_mac != 0
 
 
 @inlined
-def was_routed(packet: Any) -> bool:
+def was_routed(packet: Record) -> bool:
     return packet.traits & HAS_IP != 0 and bool(_ROUTED_TTL[packet.ttl])
 
 
@@ -83,7 +83,7 @@ def find_owners(packets: Records, lookup: Lookup, owners: Records) -> None:
 
 
 @inlined
-def _uses_own_address(packet: Any) -> bool:
+def _uses_own_address(packet: Record) -> bool:
     high, low = packet.src_ip_high, packet.src_ip_low
     if not is_host_address(high, low):
         return False

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...schema.compiled import Record, Records, inlined, signed
 from ...schema.features import CYBER_INDEX, HEADER_FIELDS, TCP_FLAGS
 from ...schema.packets import (
     ACK,
@@ -27,7 +28,6 @@ from ...schema.packets import (
 )
 from ...schema.protocols import PortClass
 from ...schema.windows import NO_DEVICE
-from .kernels import Records, inlined, wide
 
 
 def _fields(*names: str) -> tuple[int, ...]:
@@ -118,12 +118,12 @@ GROUP = np.dtype(
 
 
 @inlined
-def is_opening(packet: Any) -> bool:
+def is_opening(packet: Record) -> bool:
     return packet.tcp_flags & (SYN | ACK) == SYN
 
 
 @inlined
-def begin_measuring(group: Any) -> None:
+def begin_measuring(group: Record) -> None:
     group.packets = group.publishes = group.connects = group.gap_remainder = 0
     group.run = group.before_run[SUM] = group.before_run[SQUARES] = 0
     group.first_ns, group.last_ns = _HUGE, -_HUGE
@@ -141,16 +141,16 @@ def _observe(spread: np.ndarray, value: int, square: int) -> None:
 
 @inlined
 def _sample(spread: np.ndarray, field: Any) -> None:
-    _observe(spread, wide(field), wide(field) * wide(field))
+    _observe(spread, signed(field), signed(field) * signed(field))
 
 
 @inlined
-def measure(group: Any, packet: Any, gap_ns: int) -> None:
+def measure(group: Record, packet: Record, gap_ns: int) -> None:
     """Measures fields that the packet lacks too, as zeros; `add_group` leaves those out."""
     square = float(gap_ns) * float(gap_ns)
-    whole_units = wide(square / GAP_SQUARE_UNIT)
+    whole_units = signed(square / GAP_SQUARE_UNIT)
     _observe(group.gap, gap_ns, whole_units)
-    group.gap_remainder += wide(square - whole_units * GAP_SQUARE_UNIT)
+    group.gap_remainder += signed(square - whole_units * GAP_SQUARE_UNIT)
     _sample(group.frame, packet.frame_bytes)
     _sample(group.ip_length, packet.ip_bytes)
     _sample(
@@ -176,7 +176,7 @@ def _merge(into: np.ndarray, field: int, packets: int, spread: tuple[int, int, i
 
 
 @inlined
-def _add_moments(into: np.ndarray, group: Any, packet: Any) -> None:
+def _add_moments(into: np.ndarray, group: Record, packet: Record) -> None:
     packets, has = group.packets, packet.traits
     for field, spread, present in (
         (GAP, group.gap, True),
@@ -190,17 +190,17 @@ def _add_moments(into: np.ndarray, group: Any, packet: Any) -> None:
             _merge(into, field, packets, (spread[SUM], spread[SQUARES], spread[MIN], spread[MAX]))
     into[GAP_REMAINDER, SQUARES] += group.gap_remainder
     for field, value, needs in (
-        (HEADER, wide(packet.ip_header_bytes), HAS_IP),
-        (TTL, wide(packet.ttl), HAS_IP),
-        (IP_FLAGS, wide(packet.ip_flags), HAS_IP),
-        (FLAG_WORD, wide(packet.tcp_flags), HAS_TCP),
+        (HEADER, signed(packet.ip_header_bytes), HAS_IP),
+        (TTL, signed(packet.ttl), HAS_IP),
+        (IP_FLAGS, signed(packet.ip_flags), HAS_IP),
+        (FLAG_WORD, signed(packet.tcp_flags), HAS_TCP),
     ):
         if has & needs:
             _merge(into, field, packets, (value * packets, value * value * packets, value, value))
 
 
 @inlined
-def _add_either_way(total: Any, group: Any, packet: Any) -> None:
+def _add_either_way(total: Record, group: Record, packet: Record) -> None:
     counts, packets = total.counts, group.packets
     first = counts[PACKETS] == 0
     total.first_ns = group.first_ns if first else min(total.first_ns, group.first_ns)
@@ -224,7 +224,7 @@ def _add_either_way(total: Any, group: Any, packet: Any) -> None:
 
 
 @inlined
-def add_group(totals: Records, protocols: np.ndarray, group: Any, packet: Any) -> None:
+def add_group(totals: Records, protocols: np.ndarray, group: Record, packet: Record) -> None:
     """`packet` is any of the group's: it stands for the header fields that they share."""
     packets, ends = group.packets, group.ends
     for party in range(group.parties):

@@ -162,5 +162,4 @@ def _configure_logs(name: str, settings: ServiceSettings) -> None:
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("cpsnet").setLevel(level)
-    for chatty in ("elastic_transport", "aiokafka.cluster"):  # we report what they would, once
-        logging.getLogger(chatty).setLevel(logging.CRITICAL)
+    logging.getLogger("aiokafka.cluster").setLevel(logging.CRITICAL)  # we report its errors, once

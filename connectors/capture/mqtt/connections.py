@@ -6,8 +6,9 @@ CONNECT, and, once it has answered one, all those of that broker.
 
 import numpy as np
 
+from ....schema.compiled import Record, inlined, kernel, signed
 from ....schema.packets import ACK, SYN
-from ..octets import Bytes, Record, inlined, kernel, mix, signed, u8
+from ..octets import Bytes, mix, u8
 from .reassembly import abandon, accept
 from .state import MAX_SEGMENT_BYTES, PUBLISHES_MARK, TEXT_MARK, State, claim, find
 from .syntax import CONNACK, INVALID, begins_message, connect_version, fixed_header

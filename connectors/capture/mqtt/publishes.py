@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..octets import Bytes, Record, be16, copy, inlined, mix, mix_bytes, step, u8
+from ....schema.compiled import Record, inlined, step
+from ..octets import Bytes, be16, copy, mix, mix_bytes, u8
 from .state import MALFORMED, MAX_ALIASED_TOPIC_BYTES, REPEATED, UNKNOWN_ALIAS, State, claim, find
 from .syntax import DUPLICATE, INVALID, QUALITY, is_topic, publish_properties
 

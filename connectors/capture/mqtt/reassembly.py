@@ -10,8 +10,9 @@ Unfinished messages are held in a ring that all connections share, and are lost 
 
 import numpy as np
 
+from ....schema.compiled import Record, signed, step
 from ....schema.limits import MAX_RECORD_BYTES
-from ..octets import Bytes, Record, copy, signed, step, u8
+from ..octets import Bytes, copy, u8
 from .publishes import Flow, read_publish
 from .state import (
     CUT_SHORT,

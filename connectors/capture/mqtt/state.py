@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ....schema.compiled import Record, step
 from ....schema.limits import MAX_RECORD_BYTES
-from ..octets import Record, step
 
 WAYS = 8
 """A key has this many possible slots, which share a cache line."""

@@ -1,6 +1,7 @@
 """MQTT 3.1, 3.1.1 and 5 messages, each at the start of the bytes given."""
 
-from ..octets import Bytes, be16, be48, step, u8
+from ....schema.compiled import step
+from ..octets import Bytes, be16, be48, u8
 
 CONNECT, CONNACK, PUBLISH = 1, 2, 3
 _PUBREL, _SUBSCRIBE, _UNSUBSCRIBE = 6, 8, 10

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cpsnet.connectors.capture import read_captures
-from cpsnet.connectors.capture.octets import kernel, u8
+from cpsnet.connectors.capture.octets import u8
+from cpsnet.schema.compiled import kernel
 from cpsnet.schema.errors import InputError
 from cpsnet.schema.messages import Begin, End
 from cpsnet.streams.join import Join

@@ -9,7 +9,8 @@ from itertools import islice
 import pytest
 from backports import zstd
 
-from cpsnet.connectors.capture import first_time_ns, is_capture, read_captures
+from cpsnet.connectors.capture import is_capture, read_captures
+from cpsnet.connectors.capture.merge import first_time_ns
 from cpsnet.connectors.files import file_source, pipe_source
 from cpsnet.schema.errors import InputError
 from cpsnet.schema.limits import MAX_RECORD_BYTES
