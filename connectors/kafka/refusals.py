@@ -14,7 +14,6 @@ _FIXES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "grant our user that right to the topic",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "grant our user that right to the group",
     KafkaError.INVALID_SESSION_TIMEOUT: "bring kafka.session_timeout_s within the brokers' limits",
-    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "another program is in it; change kafka.topic_prefix",
     KafkaError.INVALID_REPLICATION_FACTOR: "check kafka.replication_factor",
 }
 
