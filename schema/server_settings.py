@@ -1,5 +1,6 @@
 """How to reach Kafka and Elasticsearch, and how the services run."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from pydantic_settings import NoDecode
 from .section import Section
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+_BROKER = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d{1,5})?")
 
 
 def reveal(given: SecretStr | None, file: Path | None) -> str | None:
@@ -75,6 +77,14 @@ class KafkaSettings(Credentials):
     """How long our topics keep messages, and so a service may be away. `setup` applies it."""
     session_timeout_s: float = Field(default=30, ge=1, le=300)
     """How long a dead worker keeps its partitions. Brokers refuse less than 6 by default."""
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _suit_both_clients(cls, servers: str) -> str:
+        listed = [each for word in servers.split(",") if (each := word.strip())]
+        if not listed or not all(map(_BROKER.fullmatch, listed)):
+            raise ValueError("expected host:port, or several with commas between them")
+        return ",".join(each if re.search(r":\d+$", each) else f"{each}:9092" for each in listed)
 
 
 class ElasticsearchSettings(Credentials):

@@ -16,10 +16,11 @@ from ...connectors.kafka.topics import Topics
 from ...schema.errors import MessageError
 from ...schema.limits import MAX_SKEW_S, SECOND_NS, WINDOW_NS
 from ...schema.messages import LIVE, PacketBatch, ReadingBatch
+from ...schema.phrases import counted, span_text
 from ...schema.settings import Settings
 from ...schema.windows import FeedState, Window
 from ...streams.services.tails import last_messages, last_records
-from .findings import Finding, some_of, span
+from .findings import Finding, quoted
 
 _FILEBEAT_TAIL = 1000  # records of each partition
 _TOLERATED_DELAY_S = 120  # beyond the silence that the join waits out
@@ -95,28 +96,29 @@ def _judge(
         return Finding("ok", subject, "flowing, by the newest window")
     ahead_s, behind_s = pulse.newest_s - time(), began_s - pulse.newest_s
     if ahead_s > MAX_SKEW_S:
-        text = f"their clock is {span(ahead_s)} ahead of this machine's; synchronise the two"
+        text = f"their clock is {span_text(ahead_s)} ahead of this machine's; synchronise the two"
         return Finding("fail", subject, text)
     if pulse.is_fresh and behind_s > MAX_SKEW_S:
-        text = f"they arrive {span(behind_s)} late; synchronise the clocks, or let a backlog drain"
-        return Finding("fail", subject, text)
+        fix = "synchronise the clocks, or let a backlog drain"
+        return Finding("fail", subject, f"they arrive {span_text(behind_s)} late; {fix}")
     if behind_s > silence_s:
-        return Finding("fail", subject, f"they stopped {span(behind_s)} ago; {fix}")
-    return Finding("ok", subject, f"flowing; the newest is {span(-ahead_s)} old")
+        return Finding("fail", subject, f"they stopped {span_text(behind_s)} ago; {fix}")
+    return Finding("ok", subject, f"flowing; the newest is {span_text(-ahead_s)} old")
 
 
 def _window_findings(site: str, window: Window, silence_s: float) -> Iterator[Finding]:
     age_s = time() - (window.start_ns + WINDOW_NS) / SECOND_NS
     if age_s > silence_s + _TOLERATED_DELAY_S:
-        text = f"the newest is {span(age_s)} old; read the join's log, and check the feeds' clocks"
-        yield Finding("fail", f"{site}: windows", text)
+        fix = "read the join's log, and check the feeds' clocks"
+        yield Finding("fail", f"{site}: windows", f"the newest is {span_text(age_s)} old; {fix}")
     else:
-        count = len(window.devices)
-        text = f"the newest is {span(age_s)} old, with {count:,} device{'s' * (count != 1)}"
+        text = (
+            f"the newest is {span_text(age_s)} old, with {counted(len(window.devices), 'device')}"
+        )
         yield Finding("ok", f"{site}: windows", text)
     if orphans := [device.name for device in window.devices if device.origin == "topic"]:
         text = (
-            f"no device is known for the MQTT topics {some_of(orphans)}, so their readings meet "
+            f"no device is known for the MQTT topics {quoted(orphans)}, so their readings meet "
             "no packets; list them in the topics column of the site's inventory"
         )
         yield Finding("warn", f"{site}: devices", text)
@@ -132,7 +134,7 @@ def _filebeat_faults(tail: FilebeatTail, sites: list[str]) -> Iterator[Finding]:
         yield Finding("warn" if tail.pulses else "fail", "Filebeat", text)
     if strangers := sorted(tail.pulses.keys() - sites):
         text = (
-            f"its readings for {some_of(strangers)} are set aside, as no site has that name; "
+            f"its readings for {quoted(strangers)} are set aside, as no site has that name; "
             "correct fields.site, or append the site and run `cpsnet setup`"
         )
         yield Finding("warn", "Filebeat", text)

@@ -7,8 +7,7 @@ from threading import Thread
 from typing import Literal, NamedTuple
 
 from ...schema.errors import CpsnetError
-
-_MOST_NAMED = 5
+from ...schema.phrases import some_of
 
 
 class Finding(NamedTuple):
@@ -42,17 +41,9 @@ def run_checks(checks: Mapping[str, Iterable[Finding]], within_s: float) -> Iter
             yield Finding("fail", subject, text)
 
 
-def some_of(names: Sequence[str]) -> str:
-    """Names can come from the network, so they are quoted, escaped and cut short."""
-    shown = ", ".join(repr(name[:80]) for name in names[:_MOST_NAMED])
-    return shown + (f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else "")
-
-
-def span(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3_600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{max(seconds, 0):.0f} s"
+def quoted(names: Sequence[str]) -> str:
+    """Names can come from the network, so they are escaped and cut short."""
+    return some_of([repr(name[:80]) for name in names])
 
 
 def _pour(findings: Iterable[Finding], queue: SimpleQueue[Finding | Exception | None]) -> None:

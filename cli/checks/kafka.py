@@ -14,9 +14,10 @@ from ...connectors.kafka.refusals import explained, refusal
 from ...connectors.kafka.stage import Place
 from ...connectors.kafka.topics import Topics
 from ...schema.errors import ServerError
+from ...schema.phrases import counted, span_text
 from ...schema.settings import Settings
 from .feeds import check_feeds
-from .findings import Finding, examine, span
+from .findings import Finding, examine
 
 _RECENT_S = 3_600
 _TOLERATED_WAIT_S = 300  # beyond the time between checkpoints, when offsets are committed
@@ -74,8 +75,8 @@ def _filebeat_topics(admin: AdminClient, topics: Topics) -> str:
     counts = partition_counts(admin, topics.filebeat)
     if missing := [topic for topic, count in counts.items() if not count]:
         raise ServerError(
-            f"Kafka has no topic {missing[0]}; set filebeat.topics to the topic of Filebeat's "
-            "Kafka output, or the site's readings_from to packets"
+            f"Kafka has no topic {missing[0]}; create it, or set filebeat.topics to the topic of "
+            "Filebeat's Kafka output, or the site's readings_from to packets"
         )
     if not counts:
         raise ServerError("filebeat.topics is empty; name a topic, or set readings_from to packets")
@@ -88,7 +89,7 @@ def _workers(admin: AdminClient, group: str, command: str) -> str:
         members = found[group].result().members
     if not members:
         raise ServerError(f"no worker is in the group {group}; start `cpsnet {command}`")
-    return f"{len(members)} worker{'s' * (len(members) > 1)} in the group {group}"
+    return f"{counted(len(members), 'worker')} in the group {group}"
 
 
 def _scoring(settings: Settings) -> str:
@@ -100,8 +101,8 @@ def _scoring(settings: Settings) -> str:
             waited_s = time.time() - oldest.timestamp()[1] / 1000
             if waited_s > settings.service.checkpoint_interval_s + _TOLERATED_WAIT_S:
                 raise ServerError(
-                    f"a window has waited {span(waited_s)} to be stored; read the scorer's log "
-                    "for refused writes, or give it more CPU"
+                    f"a window has waited {span_text(waited_s)} to be stored; "
+                    "read the scorer's log for refused writes, or give it more CPU"
                 )
     return "no window has waited long"
 
@@ -112,8 +113,6 @@ def _dead_letters(reader: Reader, topic: str) -> Finding:
         if (age_s := time.time() - letter.timestamp()[1] / 1000) < _RECENT_S:
             headers = dict(letter.headers() or ())
             origin, reason = (str(headers.get(name))[1:200] for name in ("origin", "reason"))
-            text = (
-                f"the newest, {span(age_s)} ago, came from {origin}: {reason}; correct its writer"
-            )
-            return Finding("warn", "dead letters", text)
+            text = f"the newest, {span_text(age_s)} ago, came from {origin}: {reason}"
+            return Finding("warn", "dead letters", f"{text}; correct its writer")
     return Finding("ok", "dead letters", "none in the last hour")

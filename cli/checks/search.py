@@ -8,7 +8,7 @@ from ...connectors.kibana.links import overview_link
 from ...schema.documents import DIAGNOSES, INCIDENTS
 from ...schema.errors import ServerError
 from ...schema.settings import Settings
-from .findings import Finding, some_of
+from .findings import Finding, quoted
 
 
 def check_search(settings: Settings) -> Iterator[Finding]:
@@ -43,13 +43,13 @@ def _indices(server: SearchServer) -> Finding:
     # People also block writes on purpose, for old indices; only a full disk sets this one.
     full = "index.blocks.read_only_allow_delete"
     if blocked := [name for name, each in stored.items() if each["settings"].get(full) == "true"]:
-        text = f"{some_of(blocked)} cannot be written, as the disk is full; free some space"
+        text = f"{quoted(blocked)} cannot be written, as the disk is full; free some space"
         return Finding("fail", "indices", text)
     mappings = server.call("GET", f"/{ours}/_mapping?filter_path=*.mappings.dynamic")
     fixed = {name for name, each in mappings.items() if each["mappings"]["dynamic"] == "false"}
     if untemplated := sorted(stored.keys() - fixed):
         text = (
-            f"{some_of(untemplated)} did not get our template, so the views cannot use them; "
+            f"{quoted(untemplated)} did not get our template, so the views cannot use them; "
             "delete them, and any template of a higher priority for those names"
         )
         return Finding("fail", "indices", text)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 def aiokafka_options(kafka: KafkaSettings) -> dict[str, Any]:
     return {
-        "bootstrap_servers": [server.strip() for server in kafka.bootstrap_servers.split(",")],
+        "bootstrap_servers": kafka.bootstrap_servers.split(","),
         "client_id": "cpsnet",
         "security_protocol": _protocol(kafka),
         "ssl_context": tls_context(kafka) if _uses_tls(kafka) else None,

@@ -123,10 +123,8 @@ def _deliver(relay: Relay, producer: Producer, stopping: Event, report: Report) 
 
 def _routes(settings: Settings, admin: AdminClient) -> frozenset[Route]:
     """To the brokers that we were given, and to those that they name."""
-    brokers = []
-    for server in settings.kafka.bootstrap_servers.split(","):
-        host, _, port = server.strip().rpartition(":")
-        brokers.append((host.strip("[]"), int(port)) if port.isdigit() else (server.strip(), 9092))
+    given = (server.rpartition(":") for server in settings.kafka.bootstrap_servers.split(","))
+    brokers = [(host.strip("[]"), int(port)) for host, _, port in given]
     with suppress(KafkaException):
         admin.poll(0)
         named = admin.list_topics(Topics(settings).packets, timeout=5).brokers.values()

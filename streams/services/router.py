@@ -78,8 +78,9 @@ class Router:
     def _route(self, place: Place, fetch: Fetch) -> None:
         worker, live = self._worker, self._is_live(place)
         offsets = fetch.records[0][0] if fetch.records else fetch.end, fetch.end
-        if offsets[0] - self._offsets[place] > 1:  # one may be a transaction's marker
-            worker.count_expired(place, offsets[0] - self._offsets[place])
+        if offsets[0] - self._offsets[place] > 1:  # a transaction leaves one, or more if aborted
+            held_from = worker.reader.extent(place)[0]
+            worker.count_expired(place, min(offsets[0], held_from) - self._offsets[place])
         self._offsets[place], self._routed_at[live] = fetch.end, time.monotonic()
         metrics.MESSAGES.labels(place.topic).inc(len(fetch.records))
 

@@ -93,14 +93,14 @@ def test_faults_of_the_topics_and_the_workers(deployment, monkeypatch):
     )
     deployment.wait_until(lambda: "would delete saved state" in lines(check_kafka(misnamed, 0)))
     said = lines(check_kafka(misnamed, 0))
-    assert "fail Filebeat: Kafka has no topic typo; set filebeat.topics" in said
+    assert "fail Filebeat: Kafka has no topic typo; create it, or set filebeat.topics" in said
     assert "start `cpsnet join`" in said and "start `cpsnet score`" in said
     assert "ok scoring" in said
     assert "warn default: packets: none have arrived" in said
     assert "came from 'logs/0@7': 'malformed\\x1b[2J'" in said
     later = SimpleNamespace(time=lambda: time.time() + 3 * HOUR_S)
     monkeypatch.setattr("cpsnet.cli.checks.kafka.time", later)
-    assert "fail scoring: a window has waited 3 h" in lines(check_kafka(misnamed, 0))
+    assert "fail scoring: a window has waited 3 hours" in lines(check_kafka(misnamed, 0))
 
 
 @pytest.mark.servers
@@ -141,13 +141,13 @@ def test_each_feed_is_judged_by_its_own_records(deployment, monkeypatch):
     said = lines(feeds.check_feeds(deployment.settings, deployment.reader, 5))
     for feed in ("packets", "readings"):
         assert f"ok well: {feed}: flowing" in said
-        assert f"fail ahead: {feed}: their clock is 3 h ahead" in said
-        assert f"fail behind: {feed}: they arrive 30 min late" in said
-        assert f"fail stopped: {feed}: they stopped 5 h ago" in said
+        assert f"fail ahead: {feed}: their clock is 3 hours ahead" in said
+        assert f"fail behind: {feed}: they arrive 30 minutes late" in said
+        assert f"fail stopped: {feed}: they stopped 5 hours ago" in said
     assert "warn well: packets: some are unreadable (format version 99" in said
     assert "fail down: packets: they have stopped" in said
     assert "warn down: readings: none have arrived" in said
-    assert "fail down: windows: the newest is 3 h old" in said
+    assert "fail down: windows: the newest is 3 hours old" in said
     assert "MQTT topics 'kiln/\\x1b[2J', so" in said
     assert "readings for 'elsewhere' are set aside" in said
     assert "unreadable (1 malformed)" in said

@@ -83,3 +83,17 @@ def test_an_error_gives_the_choices_as_they_are_spelt_and_no_other_fault(values,
     with pytest.raises(InputError) as caught:
         load_settings(**values)
     assert str(caught.value).endswith(ending)
+
+
+def test_brokers_are_taken_as_people_list_them():
+    kafka = load_settings(kafka={"bootstrap_servers": " a:1, b,c.d:3,[::1],"}).kafka
+    assert kafka.bootstrap_servers == "a:1,b:9092,c.d:3,[::1]:9092"
+
+
+@pytest.mark.parametrize(
+    "servers", [",", "kafka:port", "a:1 b:1", "SSL://kafka:1", "me:hunter2@kafka:1"]
+)
+def test_a_broker_is_a_host_and_a_port(servers):
+    with pytest.raises(InputError, match=r"kafka\.bootstrap_servers: ") as caught:
+        load_settings(kafka={"bootstrap_servers": servers})
+    assert "hunter2" not in str(caught.value)
