@@ -68,9 +68,11 @@ class Drained(Struct, tag="drained"):
 
 
 class FeedDown(Struct, tag="feed_down"):
-    """A service's word that this input is silent up to `clock_ns`. Repeats serve as ticks."""
+    """Word that this input is blind up to `clock_ns`. Repeats serve as ticks."""
 
     clock_ns: int
+    by_tap: bool = False
+    """The tap's own, by its clock and in order with its packets; else a service's."""
 
 
 class End(Struct, tag="end"):

@@ -40,6 +40,10 @@ class Outbox:
         self.bytes += _weight(batch)
         self.packets += len(batch.packets)
 
+    def mark_blind(self, until_ns: int) -> None:
+        """Without it, whole windows that nobody saw would read as a quiet network."""
+        self._waiting.append(FeedDown(until_ns, by_tap=True))
+
     def take(self, clock_ns: int | None) -> PacketBatch | FeedDown | None:
         """The next message. It carries `clock_ns` only if nothing is left waiting behind it."""
         if not self._waiting:
@@ -74,9 +78,8 @@ class Outbox:
         self._lost_span_ns = (self._lost_span_ns or (first_ns,))[0], last_ns
 
     def _own_up_to_loss(self) -> None:
-        """Without a marker, whole windows that were lost would read as a quiet network."""
         if self._lost_span_ns and self._lost_span_ns[1] - self._lost_span_ns[0] >= WINDOW_NS:
-            self._waiting.append(FeedDown(self._lost_span_ns[1]))
+            self.mark_blind(self._lost_span_ns[1])
         self._lost_span_ns = None
 
 

@@ -41,5 +41,6 @@ class Promise:
         if not self.is_live:
             return None
         if self._idle_since_ns is not None and now_ns - self._idle_since_ns >= CAPTURE_DELAY_NS:
+            self._newest_ns = None  # or a later promise could fall back on it
             return now_ns - self._behind_ns - CAPTURE_DELAY_NS
         return None if self._newest_ns is None else self._newest_ns - CAPTURE_DELAY_NS

@@ -10,7 +10,7 @@ from ...schema.limits import SECOND_NS
 from ...schema.messages import FeedDown, PacketBatch, PacketInput
 from ...schema.tally import Reason, Tally
 from .outbox import MESSAGE_PACKETS, Outbox
-from .promise import Promise
+from .promise import CAPTURE_DELAY_NS, Promise
 from .sieve import Route, without_own_traffic, without_values
 
 SEND_INTERVAL_S = 0.5
@@ -38,6 +38,8 @@ class Relay:
         """All that was handed to `send`, and all that was set aside."""
         self.fault: Exception | None = None
         self.outbox = Outbox(sends_values, outbox_bytes)
+        if is_local:  # a restart may be too quick for the join to notice the silence
+            self.outbox.mark_blind(time.time_ns() - CAPTURE_DELAY_NS)
         self._source, self._send, self._sends_values = source, send, sends_values
         self._promise = Promise(is_local=is_local)
         self._changed = Condition()
@@ -106,7 +108,8 @@ class Relay:
         clock_ns = self._promise.clock_ns(self._turn_ns)
         if self.has_link or clock_ns is None:
             return self.outbox.take(clock_ns)
-        return self.outbox.take(None) or FeedDown(clock_ns)  # a heartbeat would say all is quiet
+        # A heartbeat would say that all is quiet.
+        return self.outbox.take(None) or FeedDown(clock_ns, by_tap=True)
 
     def _is_pressing(self) -> bool:
         return self._closed or self.outbox.is_full or self.outbox.packets >= MESSAGE_PACKETS

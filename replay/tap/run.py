@@ -128,7 +128,7 @@ def _routes(settings: Settings, admin: AdminClient) -> frozenset[Route]:
     with suppress(KafkaException):
         admin.poll(0)
         named = admin.list_topics(Topics(settings).packets, timeout=5).brokers.values()
-        brokers += [(broker.host, broker.port) for broker in named]
+        brokers += [(broker.host, broker.port) for broker in named if broker.host]
     return routes_to(brokers)
 
 

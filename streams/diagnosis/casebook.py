@@ -15,7 +15,7 @@ from msgspec import Struct
 from ...schema.classes import ATTACKS, UNKNOWN
 from ...schema.detection_settings import DetectionSettings
 from ...schema.documents import Closure
-from ...schema.limits import WINDOW_S
+from ...schema.limits import WINDOW_NS, WINDOW_S
 from .cases import Case, Event, strongest, vote_of
 from .findings import FROM, SENSOR_CAUSES, TO, Cause, Finding, Link
 
@@ -89,6 +89,10 @@ class Casebook(Struct):
         changed, kept = [], []
         for case in self.cases:
             quiet = now.tick - case.last_tick
+            if quiet and case.end_ns > now.start_ns + WINDOW_NS:
+                case.last_tick += 1  # a belated window cannot say that a later trouble is over
+                kept.append(case)
+                continue
             if not quiet and case.weight >= 1:
                 case.status, case.closure = "open", None
                 family = case.cause if case.cause in ATTACKS else UNKNOWN

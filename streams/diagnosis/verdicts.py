@@ -96,7 +96,8 @@ class Judge(Struct, eq=False):
             (self.controllers, controllers_heard, len(window.conversations) > 0),
         ):
             if not audible:
-                baseline.pause()
+                if not window.belated:
+                    baseline.pause()
                 continue
             odd = sensor_findings(baseline, listen(window), window, slots, holding, trust)
             for row, finding in odd:

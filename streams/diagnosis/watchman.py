@@ -54,7 +54,9 @@ class Watchman(Struct):
             findings.append(Finding("feed", Cause.PACKET_FEED, 1, since_ns=self.packets_until_ns))
         if not window.belated:
             self.index = window.index
-            self._listen(window, sensors)
+        elif window.reading_feed != "up":
+            return findings  # its readings were judged the first time
+        self._listen(window, sensors)
         if self.readings_dead:
             findings.append(Finding("feed", Cause.READING_FEED, 1, since_ns=self.readings_until_ns))
         return findings

@@ -27,6 +27,7 @@ from .packet_feed import PacketFeed
 from .reading_feed import PACE, ReadingFeed
 from .rows import RowBuilder
 
+MAX_LEAD = 16  # windows that one input may be ahead of the other before a driver holds it back
 _OPEN_WINDOWS = 4
 
 
@@ -51,7 +52,7 @@ class Join(Struct):
             case PacketBatch():
                 self.packets.add(body)
             case FeedDown():
-                self.packets.mark_down(body.clock_ns)
+                self.packets.mark_down(body)
             case End():
                 self.packets.end()
         return self._merge()
@@ -83,14 +84,24 @@ class Join(Struct):
 
     @property
     def packet_clock_ns(self) -> int | None:
-        """Ticks follow it, so behind a backlog it still releases the windows sealed before."""
-        releasing_ns = self.packets.belated_before * WINDOW_NS + PACE.grace_ns
-        now_ns = self.packets.clock.now_ns
-        return None if now_ns == NEVER else max(now_ns, releasing_ns)
+        return None if self.packets.clock.now_ns == NEVER else self.packets.clock.now_ns
 
     @property
     def reading_clock_ns(self) -> int | None:
         return None if self.readings.now_ns == NEVER else self.readings.now_ns
+
+    @property
+    def reading_tick_ns(self) -> int | None:
+        """For silent readings: the packets' clock, or later where they would wait for ever.
+
+        That clock goes back for a backlog, and stands still while its input is held back.
+        """
+        if (tick_ns := self.packet_clock_ns) is None:
+            return None
+        needed = self.packets.belated_before
+        if self.lead > MAX_LEAD:
+            needed = max(self.packets.sealed[0].index, self.readings.floor) + 1
+        return max(tick_ns, needed * WINDOW_NS + PACE.grace_ns)
 
     def snapshot(self) -> bytes:
         return wire.encode(self)

@@ -16,7 +16,7 @@ from ...schema.arrays import join_records
 from ...schema.compiled import kernel
 from ...schema.inventory import Inventory
 from ...schema.limits import HISTORY_WINDOWS, SECOND_NS, WINDOW_NS
-from ...schema.messages import PacketBatch
+from ...schema.messages import FeedDown, PacketBatch
 from ...schema.packets import PACKET
 from ...schema.readings import Readings
 from ...schema.tally import Reason, Tally
@@ -53,7 +53,7 @@ class PacketFeed(Struct):
     timeline: Timeline = field(default_factory=Timeline)
     undecided: PacketBatch | None = None  # after a leap in time
     previous_ns: int = NEVER
-    cut_at: int | None = None  # while the feed is down: the oldest window that was open then
+    cut_at: int | None = None  # while the tap is away: the oldest open window at the first tick
     belated_before: int = NEVER  # a window
     held: dict[int, list[Piece]] = {}
     publishes: HeldReadings = field(default_factory=HeldReadings)
@@ -77,10 +77,12 @@ class PacketFeed(Struct):
         else:
             self._advance(batch, batch.clock_ns, alive=True)
 
-    def mark_down(self, clock_ns: int) -> None:
-        if self.timeline.is_up:
+    def mark_down(self, marker: FeedDown) -> None:
+        if marker.by_tap:
+            self._resume(marker.clock_ns)
+        elif self.cut_at is None and self.clock.floor != NEVER:
             self.cut_at = self.clock.floor
-        self._advance(PacketBatch(), clock_ns, alive=False)
+        self._advance(PacketBatch(), marker.clock_ns, alive=False)
 
     def end(self) -> None:
         self._judge(PacketBatch(), FOREVER)
@@ -194,8 +196,8 @@ class PacketFeed(Struct):
     def _seal(self, due: Iterable[tuple[int, FeedState]]) -> None:
         for window, state in due:
             belated = window < self.belated_before
-            if belated and state != "up":
-                continue
+            if belated and window not in self.held:
+                continue  # it may be a hole in the backlog, so it stays unknown
             pieces = self.held.pop(window, [])
             traffic = self._count_stretch(window, pieces)
             while pieces:

@@ -19,10 +19,6 @@ class Timeline(Struct):
     up_since: int = FOREVER  # empty windows before this one are blindness, not silence
     has_been_up: bool = False
 
-    @property
-    def is_up(self) -> bool:
-        return self.up_since != FOREVER
-
     def heard(self, window: int) -> None:
         """A record or a heartbeat arrived for this window, which is still open."""
         self.upcoming = min(self.upcoming, window)

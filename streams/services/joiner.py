@@ -25,14 +25,13 @@ from ...schema.messages import (
 )
 from ...schema.tally import Reason, Tally
 from ...schema.windows import Window
-from ..join import Join
+from ..join import MAX_LEAD, Join
 from . import metrics
 from .inputs import Arrival
 from .partitions import Partition, PartitionedStage, RunKey
 from .silence import FEEDS, Feed, Silence
 from .worker import Worker
 
-MAX_LEAD = 16  # windows that one input may be ahead of the other before it is held back
 _TURN_S = 0.1  # of one partition, before the next
 _FRESH_S = 5  # how long a survey says anything about now; a router's report, twice that
 

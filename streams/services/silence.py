@@ -30,7 +30,7 @@ class Silence:
 
     def observe(self, feed: Feed, body: object, now_s: float) -> None:
         """Follows each message that the join was given."""
-        if isinstance(body, FeedDown | End):
+        if isinstance(body, End) or (isinstance(body, FeedDown) and not body.by_tap):
             self._written.discard(feed)
         elif not self._live or _moves_the_clock(body):
             self._silent_s[feed], self._heard_s[feed] = 0, now_s
@@ -63,7 +63,7 @@ class Silence:
         if feed == "packets" and not self.is_silent("readings"):
             return self._join.reading_clock_ns
         if feed == "readings" and not self.is_silent("packets"):
-            return self._join.packet_clock_ns
+            return self._join.reading_tick_ns
         if self._heard_ns is None:
             self._heard_ns = self._newest_clock_ns()  # a first record may have been in doubt
             return None
@@ -76,6 +76,8 @@ class Silence:
 
 def _moves_the_clock(body: object) -> bool:
     """Other people's logs on Filebeat's topic, for one, say nothing about the sensors."""
+    if isinstance(body, FeedDown):
+        return body.by_tap
     if isinstance(body, PacketBatch):
         return len(body.packets) > 0 or body.clock_ns is not None
     return isinstance(body, ReadingBatch) and len(body.readings.rows) > 0

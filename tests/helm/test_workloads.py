@@ -27,6 +27,7 @@ from cpsnet.connectors.kafka.reader import Reader
 from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import REPLAY_PARTITIONS
 from cpsnet.models.bundle import SHIPPED
+from cpsnet.schema.messages import PacketBatch
 from cpsnet.schema.server_settings import ElasticsearchSettings, KafkaSettings
 from cpsnet.streams.services.inputs import arrival_of
 from tests.connectors.kibana.queries import ask, searches
@@ -206,7 +207,8 @@ def test_the_tap_captures_with_its_one_capability(release):
             sensor.sendto(b"21.5", ("127.0.0.1", release.tapped_port))
             records = reader.read(Place(f"{release.prefix}-packets", REPLAY_PARTITIONS))
             arrivals = (arrival_of((0, record.value()), Assembler()) for record in records)
-            return any(release.tapped_port in a.message.body.packets["dst_port"] for a in arrivals)
+            batches = (a.message.body for a in arrivals if isinstance(a.message.body, PacketBatch))
+            return any(release.tapped_port in batch.packets["dst_port"] for batch in batches)
 
         sensor.bind(("127.0.0.1", release.tapped_port))
         wait_until(has_arrived)

@@ -41,3 +41,10 @@ def test_a_remote_clock_is_followed_when_it_is_behind_and_not_when_it_is_ahead()
     skew_ns = 5 * SECOND_NS
     assert after_frame(NOW - skew_ns).clock_ns(LATER) == LATER - skew_ns - CAPTURE_DELAY_NS
     assert after_frame(NOW + skew_ns).clock_ns(LATER) == LATER - CAPTURE_DELAY_NS
+
+
+def test_a_promise_never_falls_back_to_a_frame_from_before_a_long_silence():
+    promise = after_frame(NOW, is_local=True)
+    promise.clock_ns(LATER)
+    promise.woke(LATER)
+    assert promise.clock_ns(LATER) is None

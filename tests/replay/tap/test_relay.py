@@ -117,9 +117,15 @@ def silent_link():
             relay = Relay(
                 pipe_source(capture), sent.append, routes=(), sends_values=True, is_local=True
             )
-            wait_until(lambda: sent)
+            wait_until(lambda: len(sent) > 1)
             yield relay, sent
         finish(relay)
+
+
+def test_the_time_before_a_capture_began_is_not_vouched_for(silent_link):
+    _, (first, second, *_) = silent_link
+    assert first == FeedDown(first.clock_ns, by_tap=True)
+    assert isinstance(second, PacketBatch) and second.clock_ns > first.clock_ns
 
 
 def test_a_dead_link_is_marked_down_and_not_vouched_for_as_quiet(silent_link):

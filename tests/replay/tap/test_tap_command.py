@@ -19,7 +19,7 @@ from cpsnet.connectors.kafka.reader import Reader
 from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema import wire
-from cpsnet.schema.messages import DEFAULT_SITE, LIVE, Begin, End, Message
+from cpsnet.schema.messages import DEFAULT_SITE, LIVE, Begin, End, Message, PacketBatch
 from cpsnet.schema.windows import Window
 from cpsnet.streams.join import Join
 from tests.connectors.capture.build import gathered, pcap, read
@@ -47,13 +47,16 @@ def tap(kafka_settings, tmp_path):
 
 @pytest.fixture
 def topic(kafka_settings):
-    """Gives all that the packet topic holds so far."""
+    """Gives the batches that the packet topic holds so far."""
     topics, reader = Topics(kafka_settings), Reader(kafka_settings.kafka, "test")
     place = Place(topics.packets, topics.partition_of(DEFAULT_SITE, LIVE))
-    return lambda: [
-        merge([wire.decode(record.value(), Part)], Message, None).body
-        for record in reader.read(place)
-    ]
+
+    def batches():
+        parts = (wire.decode(record.value(), Part) for record in reader.read(place))
+        bodies = (merge([part], Message, None).body for part in parts)
+        return [body for body in bodies if isinstance(body, PacketBatch)]
+
+    return batches
 
 
 @contextmanager

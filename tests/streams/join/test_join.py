@@ -286,15 +286,6 @@ def test_a_taps_backlog_is_joined_after_the_ticks_that_passed_it(stale_tick, see
     assert sorted(set(offsets_s(belated))) == list(range(20, 580 + 10 * stale_tick, 10))
 
 
-def test_a_backlog_does_not_wait_for_readings_that_only_its_own_clock_can_release():
-    join, output = Join(), []
-    for body in cut_off_tap(frames(np.arange(700), HMI, PLC)):
-        output += join.on_packets(body)
-        output += join.on_readings(FeedDown(join.packet_clock_ns))
-        assert join.lead <= 1
-    assert offsets_s(output)[-1] == 670
-
-
 def test_a_tap_that_returns_with_no_backlog_repeats_no_window():
     join = Join()
     output = join.on_packets(Begin("packets"))
