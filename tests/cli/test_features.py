@@ -1,14 +1,8 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from cpsnet.cli.main import build_app
-
-
-def cpsnet(*arguments):
-    done = CliRunner().invoke(build_app(), [*map(str, arguments)], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
+from tests.cli.program import cpsnet
 
 
 def incidents(inputs, out):

@@ -4,10 +4,9 @@ import pytest
 from cpsnet.cli import research
 from cpsnet.models.bundle import load_bundle
 from cpsnet.schema.errors import CpsnetError, InputError
-from tests.cli import test_train
+from tests.cli.program import cpsnet
 from tests.models.selection.planted import planted
 
-cpsnet, corpus = test_train.cpsnet, test_train.corpus
 QUICKLY = "--size", "tiny", "--epochs", 1, "--epoch-steps", 5
 
 

@@ -1,24 +1,19 @@
 import pytest
-from typer.testing import CliRunner
 
-from cpsnet.cli.main import build_app
 from cpsnet.schema.errors import InputError
-
-
-def simulate(out, *options):
-    arguments = ["simulate", "--out", str(out), *options]
-    return CliRunner().invoke(build_app(), arguments, catch_exceptions=False)
+from tests.cli.program import cpsnet
 
 
 def test_by_default_the_folder_is_one_datasense_download(tmp_path):
-    assert "8 attacks" in simulate(tmp_path, "--seed", "2").output
+    assert "8 attacks" in cpsnet("simulate", "--out", tmp_path, "--seed", "2").output
     stem = "dataset/raw_files/attack_data/mixed/attack_mixed_simulated-2"
     written = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.*")}
     assert written == {f"{stem}.pcap", f"{stem}.json", "docs/devices.csv", "docs/attacks.csv"}
 
 
 def test_a_corpus_has_a_folder_for_each_plant_and_obeys_without(tmp_path):
-    simulate(tmp_path, "--plants", "2", "--minutes", "3", "--without", "dos", "--without", "ddos")
+    without = "--without", "dos", "--without", "ddos"
+    cpsnet("simulate", "--out", tmp_path, "--plants", 2, "--minutes", 3, *without)
     timelines = [path.read_text() for path in sorted(tmp_path.glob("plant-*/docs/attacks.csv"))]
     assert len(timelines) == 2
     assert all(",target," in text and "dos," not in text for text in timelines)
@@ -35,5 +30,5 @@ def test_a_corpus_has_a_folder_for_each_plant_and_obeys_without(tmp_path):
 )
 def test_a_wrong_option_is_named_and_nothing_is_written(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
-        simulate(tmp_path, *options)
+        cpsnet("simulate", "--out", tmp_path, *options)
     assert not list(tmp_path.iterdir())

@@ -1,24 +1,11 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from cpsnet.cli.main import build_app
 from cpsnet.models.bundle import load_bundle
-from cpsnet.replay.testbed import simulate_corpus
 from cpsnet.schema.classes import FAMILIES
 from cpsnet.schema.errors import InputError
-
-
-def cpsnet(*arguments):
-    return CliRunner().invoke(build_app(), list(map(str, arguments)), catch_exceptions=False)
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("corpus")
-    list(simulate_corpus(folder, seed=3, plants=5, minutes=3))
-    return folder
+from tests.cli.program import cpsnet
 
 
 def test_a_trained_model_is_judged_on_runs_that_it_never_saw(corpus, tmp_path):

@@ -1,5 +1,6 @@
-"""Small made-up logs, captures and downloads."""
+"""Small made-up logs, captures, tables and downloads."""
 
+import csv
 import io
 import json
 import tarfile
@@ -13,6 +14,7 @@ from tests.connectors.capture import build
 
 START_S = 1_737_000_000  # 2025-01-16T04:00:00Z
 OVEN_MAC, OVEN_IP = "02:00:00:00:00:0a", "10.0.0.10"
+FLOOD = "attack_dos_syn-flood-port-80_oven"
 DEVICES = (
     "mac,ip,device_name,role,type,main_topic\n"
     f"{OVEN_MAC},{OVEN_IP},oven,sensor,sensor,plant/oven\n"
@@ -53,6 +55,34 @@ def capture(seconds):
     )
     times = [at(second) for second in seconds]
     return build.pcap([frame] * len(times), times=times)
+
+
+def row(start, length=10, **cells):
+    return {
+        "device_name": "oven",
+        "device_mac": OVEN_MAC,
+        "label_full": FLOOD,
+        "label2": "dos",
+        "label3": "syn-flood-port-80",
+        "timestamp_start": stamp(start),
+        "timestamp_end": stamp(start + length),
+        "log_data-types": ["numeric"],
+        "log_messages_count": 2,
+        "network_ips_src": ["10.0.0.10", "10.0.0.254"],
+        "network_macs_dst": ["02:00:00:00:00:01", "ff:ff:ff:ff:ff:ff", OVEN_MAC],
+        "network_macs_dst_count": 2,
+        "network_macs_src_count": 2,
+        "network_packets_all_count": 1024,
+        "network_ttl_avg": 63.5,
+    } | cells
+
+
+def table(rows, delimiter=","):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), delimiter=delimiter)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
 
 
 def save(folder, name, content):

@@ -1,5 +1,3 @@
-import csv
-import io
 import math
 import random
 
@@ -15,38 +13,8 @@ from cpsnet.schema.features import CYBER, CYBER_INDEX, PHYSICAL_INDEX
 from cpsnet.schema.limits import WINDOW_NS
 from cpsnet.schema.readings import ValueType
 from cpsnet.streams.offline import joined
-from tests.connectors.made_up import DEVICES, OVEN_MAC, at, mutations, save, save_pair, stamp, tar
+from tests.connectors.made_up import DEVICES, FLOOD, at, mutations, row, save, save_pair, table, tar
 from tests.streams.traffic import split
-
-FLOOD = "attack_dos_syn-flood-port-80_oven"
-
-
-def row(start, length=10, **cells):
-    return {
-        "device_name": "oven",
-        "device_mac": OVEN_MAC,
-        "label_full": FLOOD,
-        "label2": "dos",
-        "label3": "syn-flood-port-80",
-        "timestamp_start": stamp(start),
-        "timestamp_end": stamp(start + length),
-        "log_data-types": ["numeric"],
-        "log_messages_count": 2,
-        "network_ips_src": ["10.0.0.10", "10.0.0.254"],
-        "network_macs_dst": ["02:00:00:00:00:01", "ff:ff:ff:ff:ff:ff", OVEN_MAC],
-        "network_macs_dst_count": 2,
-        "network_macs_src_count": 2,
-        "network_packets_all_count": 1024,
-        "network_ttl_avg": 63.5,
-    } | cells
-
-
-def table(rows, delimiter=","):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), delimiter=delimiter)
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
 
 
 def read(*paths):

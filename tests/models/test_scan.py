@@ -2,19 +2,16 @@ import pytest
 import torch
 
 from cpsnet.models.scan import causal_mix, reference_mix, reference_scan, selective_scan
+from tests.models.gradients import with_gradients
 
 SIZES = [(1, 1, 1, 1), (3, 2, 5, 3), (2, 33, 32, 8), (2, 128, 70, 16)]
 
 
 def assert_agrees_with_float64(fast, reference, inputs, reverse):
-    results = []
-    for operation, dtype in ((fast, torch.float32), (reference, torch.float64)):
-        leaves = [tensor.to(dtype, copy=True).requires_grad_() for tensor in inputs]
-        output = operation(*leaves, reverse)
-        weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
-        results.append([output, *torch.autograd.grad(output, leaves, weights.to(dtype))])
-    for found, exact in zip(*results, strict=True):
-        tolerance = 1e-5 * max(float(exact.detach().abs().max()), 1e-3)
+    ours = with_gradients(fast, inputs, reverse, "cpu", torch.float32)
+    theirs = with_gradients(reference, inputs, reverse, "cpu", torch.float64)
+    for found, exact in zip(ours, theirs, strict=True):
+        tolerance = 1e-5 * max(float(exact.abs().max()), 1e-3)
         torch.testing.assert_close(found.double(), exact, rtol=0, atol=tolerance)
 
 

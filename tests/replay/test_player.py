@@ -22,10 +22,11 @@ from tests.connectors.made_up import (
     datasense,
     filebeat,
     lines,
+    row,
     save,
     save_pair,
+    table,
 )
-from tests.connectors.test_tables import row, table
 from tests.replay.topics import Topics
 from tests.streams.traffic import split
 

@@ -68,9 +68,9 @@ def merged(*parts):
     return whole.take(np.argsort(whole.rows["time_ns"], kind="stable"))
 
 
-def run(packets, logged=None, *, publishes=None, inventory=(), listing=False):
+def run(packets, logged=None, *, publishes=None, inventory=()):
     """The windows and the tally of a whole run."""
-    join = Join(listing)
+    join = Join()
     output = join.on_packets(Begin("packets" if logged is None else "filebeat", inventory))
     output += join.on_packets(PacketBatch(packets, publishes or Readings()))
     output += join.on_readings(ReadingBatch(logged or Readings()))

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import pytest
 
 from cpsnet.connectors.capture.program import CaptureProgram
 from cpsnet.schema.errors import InputError
+from tests.servers.local import free_port
 
 
 def unavailable(reason):
@@ -41,8 +41,7 @@ def stand_in(name, script, folder, monkeypatch):
 @contextmanager
 def mosquitto(folder):
     """Gives its port, which is not the standard one."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     (config := folder / "mosquitto.conf").write_text(
         f"listener {port} 127.0.0.1\nallow_anonymous true\n"
     )

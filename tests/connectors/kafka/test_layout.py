@@ -11,11 +11,8 @@ from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema.errors import InputError, ServerError
 from cpsnet.schema.messages import LIVE
-from cpsnet.schema.settings import Settings, Site
-
-
-def with_sites(settings, *names):
-    return settings.model_copy(update={"sites": tuple(Site(name=name) for name in names)})
+from cpsnet.schema.settings import Settings
+from tests.connectors.kafka.sites import with_sites
 
 
 def test_a_new_site_moves_nothing_and_shares_with_nobody():

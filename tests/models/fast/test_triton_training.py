@@ -9,15 +9,9 @@ from torch.nn import functional
 from cpsnet.models import scan
 from cpsnet.models.scan import NUMBA, REFERENCE, Backend, fastest_that_passes
 from tests.models.fast.oracle import assert_close
+from tests.models.gradients import with_gradients
 
 CPU, SMALL = torch.device("cpu"), (2, 6, 5, 3)
-
-
-def with_gradients(operation, inputs, reverse, device, dtype):
-    leaves = [x.to(device, dtype, copy=True).requires_grad_() for x in inputs]
-    output = operation(*leaves, reverse)
-    weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
-    return output.detach(), *torch.autograd.grad(output, leaves, weights.to(output))
 
 
 @pytest.mark.parametrize("reverse", [False, True])

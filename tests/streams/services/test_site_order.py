@@ -9,7 +9,7 @@ from cpsnet.schema.messages import LIVE, Message
 from cpsnet.schema.tally import Tally
 from cpsnet.schema.windows import RunEnd
 from cpsnet.streams.services.site_order import require_site_order
-from tests.connectors.kafka.test_layout import with_sites
+from tests.connectors.kafka.sites import with_sites
 from tests.streams.traffic import frames, host, readings, run
 
 pytestmark = pytest.mark.servers
