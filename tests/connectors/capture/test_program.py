@@ -1,14 +1,14 @@
 import os
 import socket
-import time
 from threading import Thread
 
 import pytest
 
+from cpsnet.connectors.capture import read_captures
 from cpsnet.connectors.capture.program import CaptureProgram
 from cpsnet.schema.errors import InputError
 from tests.connectors.capture.build import read
-from tests.connectors.capture.loopback import require, require_capture, stand_in
+from tests.connectors.capture.loopback import require, require_capture, stand_in, wait_until
 
 PROGRAMS = ["tcpdump", "dumpcap"]
 
@@ -16,22 +16,31 @@ PROGRAMS = ["tcpdump", "dumpcap"]
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_every_frame_is_read_or_counted_as_dropped(name):
     require_capture(name)
-    results, sent = [], 3000  # more than the kernel's buffer holds while nobody reads
+    sizes, sent = [], 3000  # more than the kernel's buffer holds while nobody reads
+
+    def read_on():
+        for batch in read_captures([program.source]):
+            sizes.extend(batch.packets["payload_bytes"].tolist())
+
+    def has_caught_up():
+        listener.sendto(b"", (host, port))  # it is read after all that the buffer held
+        return 0 in sizes
+
     with socket.socket(type=socket.SOCK_DGRAM) as listener:
         listener.bind(("127.0.0.1", 0))
         host, port = listener.getsockname()
         with CaptureProgram("lo", f"udp port {port}", name) as program:
             for _ in range(sent):
                 listener.sendto(bytes(60_000), (host, port))
-            reader = Thread(target=lambda: results.append(read(program.source)))
+            reader = Thread(target=read_on)
             reader.start()
-            time.sleep(3)
+            wait_until(has_caught_up)
             program.ask_for_drops()
-            time.sleep(0.5)
-            assert (program.dropped > 0) == (name == "tcpdump")
+            if name == "tcpdump":  # dumpcap tells only when it ends
+                wait_until(lambda: program.dropped)
         reader.join()
     # Loopback shows the kernel each frame twice, and it counts both when it drops them.
-    assert 0 < sent - len(results[0].packets) <= program.dropped < 2 * sent
+    assert 0 < sent - sizes.count(60_000) <= program.dropped < 2 * sent
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -7,7 +7,7 @@ from threading import Event, Timer
 from cpsnet.connectors.kafka.consumer import GroupConsumer
 from cpsnet.connectors.kafka.faust_app import run_agents
 
-PATIENCE_S = 20
+PATIENCE_S = 100  # only a failure waits this long
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import confluent_kafka
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     AdminClient,
@@ -23,6 +24,7 @@ from cpsnet.connectors.kafka.stage import Place
 from cpsnet.connectors.kafka.topics import Topics
 from cpsnet.schema.errors import ServerError
 from cpsnet.schema.settings import Settings
+from tests.connectors.capture.loopback import wait_until
 from tests.connectors.kafka.loops import LOOPS, Idle
 from tests.servers.fixtures import or_skip
 from tests.servers.local import LocalKafka
@@ -80,7 +82,7 @@ def test_a_broker_that_advertises_a_dead_address_is_named(through, deaf_port):
 
 
 def test_a_producer_that_may_write_nowhere_is_told_so(through, prefix):
-    looking = AclBinding(
+    rule = (
         ResourceType.TOPIC,
         prefix,
         ResourcePatternType.PREFIXED,
@@ -90,8 +92,9 @@ def test_a_producer_that_may_write_nowhere_is_told_so(through, prefix):
         AclPermissionType.ALLOW,
     )
     admin = connect(AdminClient, through("PLAINTEXT").kafka, {})
+    looking = AclBinding(*rule)
     admin.create_acls([looking])[looking].result()
-    time.sleep(0.5)  # until the broker has heard of it
+    wait_until(lambda: admin.describe_acls(AclBindingFilter(*rule)).result())  # the broker knows it
     settings = through("GUARDED", **LOGIN)
     with pytest.raises(ServerError, match="grant our user Write"), Producer(settings) as producer:
         producer.send_record(producer.topics.packets, 0, b"first")

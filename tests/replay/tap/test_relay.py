@@ -18,6 +18,7 @@ from tests.connectors.capture.build import (
     BROKER,
     SENSOR,
     SENSOR_MAC,
+    START_NS,
     Connection,
     gathered,
     pcap,
@@ -72,28 +73,29 @@ def test_values_leave_the_host_only_if_the_site_takes_its_readings_from_packets(
     assert b"recipe" not in wire.encode(sent)
 
 
-def while_kafka_is_away(times):
+def while_kafka_is_away(times, away_s):
     back, sent = Event(), []
     relay = start(
         pcap([FRAME] * 50_000, times=times), lambda body: sent.append(body) or back.wait()
     )
     while relay.reader.is_alive() and not (sent and relay.outbox.is_full):
         time.sleep(0.01)
-    relay.reader.join(1)
+    relay.reader.join(away_s)
     read_on = not relay.reader.is_alive()
     back.set()
     finish(relay)
     return read_on, gathered(body for body in sent if isinstance(body, PacketBatch))
 
 
-def test_live_traffic_is_read_on_while_kafka_is_away_and_losses_are_counted():
-    read_on, (packets, _, tally) = while_kafka_is_away([time.time_ns()] * 50_000)
+def test_live_traffic_is_read_on_while_kafka_is_away_and_losses_are_counted(monkeypatch):
+    monkeypatch.setattr(time, "time_ns", lambda: START_NS)  # however long the kernels take to load
+    read_on, (packets, _, tally) = while_kafka_is_away([START_NS] * 50_000, away_s=120)
     assert read_on
     assert len(packets) == 50_000 - tally.set_aside[LOST]
 
 
 def test_an_old_file_waits_while_kafka_is_away_and_loses_nothing():
-    read_on, (packets, _, tally) = while_kafka_is_away(None)
+    read_on, (packets, _, tally) = while_kafka_is_away(None, away_s=1)
     assert (read_on, len(packets), tally.set_aside) == (False, 50_000, {})
 
 
