@@ -15,7 +15,7 @@ from cpsnet.replay.testbed.traffic import Traffic
 from cpsnet.replay.testbed.truth import involvements
 from cpsnet.schema.arrays import join_records
 from cpsnet.schema.classes import CLASSES
-from tests.replay.testbed.wireshark import complaints, needs_tshark
+from tests.replay.testbed.wireshark import complaints
 
 
 def lab(seed, seconds=100):
@@ -124,7 +124,6 @@ def test_a_crowded_campaign_has_more_runs_and_never_books_a_device_twice():
             assert {*one.targets, *one.attackers}.isdisjoint({*other.targets, *other.attackers})
 
 
-@needs_tshark
 def test_wireshark_finds_nothing_malformed_in_any_attack(tmp_path):
     campaign = lab(seed=7, seconds=100 * len(TABLE))
     for number, class_name in enumerate(TABLE):

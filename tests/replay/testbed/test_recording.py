@@ -17,7 +17,7 @@ from cpsnet.schema.features import CYBER_INDEX, PHYSICAL_INDEX
 from cpsnet.schema.tally import Tally
 from cpsnet.schema.windows import Window
 from cpsnet.streams.offline import joined
-from tests.replay.testbed.wireshark import complaints, needs_tshark
+from tests.replay.testbed.wireshark import complaints
 
 
 def contents(folder):
@@ -147,7 +147,6 @@ def test_existing_data_is_never_written_over(tmp_path):
     assert not list(tmp_path.rglob("*.*"))
 
 
-@needs_tshark
 def test_wireshark_finds_nothing_malformed_in_benign_plants(tmp_path):
     for summary in simulate_corpus(tmp_path, plants=8, minutes=2, families=()):
         assert complaints(*summary.folder.rglob("*.pcap")) == ""

@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -8,6 +5,8 @@ from cpsnet.schema import packets as p
 from cpsnet.schema.addresses import IPV4_PREFIX
 from cpsnet.schema.documents import INCIDENTS
 from cpsnet.schema.inventory import InventoryEntry
+from tests.connectors.capture.build import pcap
+from tests.connectors.capture.tshark import tshark
 from tests.streams.diagnosis.plant import (
     INTRUDER,
     MASTER,
@@ -247,15 +246,14 @@ def test_names_stay_out_of_the_filter_and_on_one_line_in_the_message():
     assert '"' not in incident["cpsnet"]["wireshark_filter"]
 
 
-@pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
 def test_wireshark_accepts_a_filter_with_many_addresses(tmp_path):
     floods = [flood(300, 330, PLC, source=host(200 + n)) for n in range(3)]
     (incident,) = outcome(windows_of(polling(400), *floods)).incidents
     text = incident["cpsnet"]["wireshark_filter"]
     assert " in {" in text
     empty = tmp_path / "empty.pcap"
-    empty.write_bytes(bytes.fromhex("d4c3b2a1020004000000000000000000ffff000001000000"))
-    subprocess.run(["tshark", "-r", empty, "-Y", text], check=True, capture_output=True)
+    empty.write_bytes(pcap([]))
+    tshark(empty, "-Y", text)  # raises if it refuses the filter
 
 
 @pytest.mark.parametrize(("connections", "causes"), [(1, []), (20, ["traffic"])])

@@ -17,7 +17,10 @@ from cpsnet.streams.diagnosis import Diagnoser, diagnose
 from cpsnet.streams.join import Join
 from tests.streams.services.samples import SECONDS, STORED
 
-pytestmark = pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda path: path.name)
+CURRENT = STORED / f"version-{wire.VERSION}"  # so a new version fails until it has samples
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted({*STORED.iterdir(), CURRENT}), ids=lambda path: path.name
+)
 
 
 def opened(path, kind):
@@ -27,7 +30,7 @@ def opened(path, kind):
 def test_every_kind_of_message_opens(folder):
     kinds = {path.stem: type(opened(path, Message).body) for path in folder.glob("*.message")}
     assert all(name == kind.__name__ for name, kind in kinds.items())
-    if folder.name == f"version-{wire.VERSION}":
+    if folder == CURRENT:
         assert set(kinds.values()) == set(get_args(Message.__annotations__["body"]))
 
 
