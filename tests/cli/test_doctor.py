@@ -75,7 +75,7 @@ def test_a_gpu_that_the_model_does_not_run_on_warns(monkeypatch):
 
 
 @pytest.mark.servers
-def test_faults_of_the_topics_and_the_workers(deployment, monkeypatch):
+def test_each_fault_of_the_topics_and_the_workers_is_named(deployment, monkeypatch):
     settings, topics = deployment.settings, deployment.topics
     grown = settings.model_copy(update={"sites": (Site(), Site(name="south"))})
     assert "3 partitions, but the sites need 4; run `cpsnet setup`" in lines(check_kafka(grown, 0))
@@ -154,7 +154,7 @@ def test_each_feed_is_judged_by_its_own_records(deployment, monkeypatch):
 
 
 @pytest.mark.servers
-def test_faults_of_the_templates_and_the_indices(deployment, prefix):
+def test_a_missing_template_and_an_index_made_without_it_are_named(deployment, prefix):
     search, settings = deployment.search, deployment.settings
     search.call("PUT", f"/{prefix}-incidents-2027.01.01")
     assert "fail" not in lines(check_search(settings))

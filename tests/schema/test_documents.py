@@ -1,5 +1,3 @@
-import pytest
-
 from cpsnet.schema.documents import (
     DIAGNOSES,
     INCIDENTS,
@@ -8,8 +6,6 @@ from cpsnet.schema.documents import (
     date_text,
     index_templates,
 )
-from cpsnet.schema.errors import InputError
-from cpsnet.schema.settings import load_settings
 from tests.streams.diagnosis.plant import flood, outcome, polling, windows_of
 from tests.streams.traffic import host, readings
 
@@ -50,22 +46,3 @@ def test_an_index_is_named_by_the_events_date_in_utc():
     date = date_text(1_800_057_599_999_999_999)
     assert date == "2027-01-15T23:59:59.999Z"
     assert daily_index(DIAGNOSES, date) == "cpsnet-diagnoses-2027.01.15"
-
-
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        ("[[detection.suppressions]]\nsources = ['10.0.0.5']", "until: field required"),
-        ("[[detection.suppressions]]\nuntil = 2027-01-01T00:00:00", "timezone"),
-        ("[[detection.suppressions]]\nuntil = 2027-01-01T00:00:00Z\nfamilies = ['scan']", "recon"),
-        ("[[detection.maintenance]]\nuntil = 2027-01-01T00:00:00Z", "start: field required"),
-        (
-            "[[detection.maintenance]]\nstart = 2027-01-02T00:00:00Z\nuntil = 2027-01-01T00:00:00Z",
-            "later than",
-        ),
-    ],
-)
-def test_a_suppression_must_expire_and_make_sense(tmp_path, text, complaint):
-    (tmp_path / "cpsnet.toml").write_text(text)
-    with pytest.raises(InputError, match=complaint):
-        load_settings(tmp_path / "cpsnet.toml")

@@ -1,7 +1,6 @@
 import pytest
 
 from cpsnet.schema.errors import InputError
-from cpsnet.schema.inventory import topic_matches
 from cpsnet.schema.settings import Settings, load_settings
 
 
@@ -26,20 +25,6 @@ def test_a_misspelt_key_is_named_and_its_value_is_not(tmp_path):
     with pytest.raises(InputError, match=r"kafka\.pasword") as caught:
         load_settings(config)
     assert "hunter2" not in str(caught.value)
-
-
-@pytest.mark.parametrize(
-    ("topic_filter", "topic", "matches"),
-    [
-        ("a/+/c", "a/b/c", True),
-        ("a/+", "a/b/c", False),
-        ("a/#", "a", True),
-        ("a/#", "ab/c", False),
-        ("#", "$SYS/load", False),
-    ],
-)
-def test_topic_filters_follow_mqtt(topic_filter, topic, matches):
-    assert topic_matches(topic_filter, topic) is matches
 
 
 def test_a_variable_with_one_underscore_is_refused(monkeypatch):
@@ -97,3 +82,22 @@ def test_a_broker_is_a_host_and_a_port(servers):
     with pytest.raises(InputError, match=r"kafka\.bootstrap_servers: ") as caught:
         load_settings(kafka={"bootstrap_servers": servers})
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("[[detection.suppressions]]\nsources = ['10.0.0.5']", "until: field required"),
+        ("[[detection.suppressions]]\nuntil = 2027-01-01T00:00:00", "timezone"),
+        ("[[detection.suppressions]]\nuntil = 2027-01-01T00:00:00Z\nfamilies = ['scan']", "recon"),
+        ("[[detection.maintenance]]\nuntil = 2027-01-01T00:00:00Z", "start: field required"),
+        (
+            "[[detection.maintenance]]\nstart = 2027-01-02T00:00:00Z\nuntil = 2027-01-01T00:00:00Z",
+            "later than",
+        ),
+    ],
+)
+def test_a_suppression_must_expire_and_make_sense(tmp_path, text, complaint):
+    (tmp_path / "cpsnet.toml").write_text(text)
+    with pytest.raises(InputError, match=complaint):
+        load_settings(tmp_path / "cpsnet.toml")

@@ -38,7 +38,7 @@ def agrees(request):
         (2, 128, 5, 32, 50, Activation.NONE),
     ],
 )
-def test_projection(agrees, batch, length, taps, inputs, outputs, activation):
+def test_a_projection_agrees_with_torch(agrees, batch, length, taps, inputs, outputs, activation):
     weight = torch.randn(taps, inputs + 1, outputs, dtype=torch.float64) / inputs
     weight[: taps // 2, :, :32] = 0  # as beside a wider convolution
     x, (times, plus) = torch.randn(batch, length, inputs), torch.randn(2, batch, length, outputs)
@@ -53,7 +53,7 @@ def test_activations_saturate_without_overflow(agrees):
 
 
 @pytest.mark.parametrize(("length", "width", "states"), [(2, 3, 1), (9, 35, 5)])
-def test_both_ways(agrees, length, width, states):
+def test_a_scan_both_ways_agrees_with_torch(agrees, length, width, states):
     mamba = BiMamba(width, states, expansion=2).requires_grad_(False)
     for way in (mamba.forwards, mamba.backwards):
         for weight in (way.tap_bias, way.skip, way.a_log):
@@ -64,7 +64,7 @@ def test_both_ways(agrees, length, width, states):
 
 
 @pytest.mark.parametrize("shape", [(1, 2, 3), (3, 128, 70)])
-def test_normalise_and_summarise(agrees, shape):
+def test_a_norm_and_a_summary_agree_with_torch(agrees, shape):
     x = torch.randn(shape) + 2
     x[0, 0] = 1  # no variance
     agrees(lambda layers, x: layers.summarise(x), x)

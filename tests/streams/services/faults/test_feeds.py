@@ -113,7 +113,7 @@ def test_a_tap_that_was_cut_off_has_its_backlog_scored(deployment, simulated_pla
     assert not join.metric("cpsnet_set_aside_total", reason="late")
 
 
-def test_late_feeds_stray_times_and_replays_beside_a_live_site(deployment, simulated_plant):
+def test_late_feeds_stray_times_and_replays_change_no_live_result(deployment, simulated_plant):
     plant, producer = simulated_plant, deployment.producer
     deployment.set_sites(["default", "late-tap"], devices=str(plant.devices))
     join = deployment.start("join")
