@@ -1,8 +1,10 @@
 """Small made-up traffic for the join's tests."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from cpsnet.schema import packets as p
+from cpsnet.schema import wire
 from cpsnet.schema.addresses import ip_words, mac_number
 from cpsnet.schema.arrays import join_records
 from cpsnet.schema.features import CYBER_INDEX, PHYSICAL_INDEX
@@ -84,6 +86,11 @@ def split(output):
     for item in output:
         tally.add(item.tally)
     return [item for item in output if isinstance(item, Window)], tally
+
+
+def content(windows):
+    """Which window carries a count depends on batching; only the totals are promised."""
+    return [wire.encode(replace(window, tally=Tally())) for window in windows]
 
 
 def names(window):

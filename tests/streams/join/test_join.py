@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from cpsnet.schema import wire
 from cpsnet.schema.features import CYBER
 from cpsnet.schema.limits import WINDOW_NS
 from cpsnet.schema.messages import Begin, Drained, End, FeedDown, PacketBatch, ReadingBatch
@@ -15,6 +13,7 @@ from cpsnet.streams.join import Join, packet_feed
 from tests.streams.traffic import (
     START_S,
     at,
+    content,
     feature,
     frames,
     host,
@@ -62,11 +61,6 @@ def plant(rng, leaps):
 def cuts(rng, size):
     edges = np.unique([0, size, *rng.integers(0, size + 1, rng.integers(0, 40))])
     return [slice(*pair) for pair in pairwise(edges)]
-
-
-def content(windows):
-    """Which window carries a count depends on batching; only the totals are promised."""
-    return [wire.encode(replace(window, tally=Tally())) for window in windows]
 
 
 def shuffled_run(rng, packets, publishes, logged):

@@ -13,8 +13,7 @@ from cpsnet.schema.limits import MAX_LISTED_VALUES
 from cpsnet.schema.messages import Begin, End, PacketBatch
 from cpsnet.streams import join
 from cpsnet.streams.join import Join, packet_feed
-from tests.streams.join.test_join import content
-from tests.streams.traffic import feature, frames, host, in_order, readings, run
+from tests.streams.traffic import content, feature, frames, host, in_order, readings, run
 
 PLC, HMI, ATTACKER = host(1), host(2), host(3)
 
