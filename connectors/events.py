@@ -29,6 +29,7 @@ _NOT_FINITE = re.compile(r"(?<=[:,\[ ])(?:NaN|-?Infinity)(?=\s*[,\]}])")
 _FILEBEAT_KEYS = frozenset(
     {"agent", "cloud", "container", "data_stream", "ecs", "error", "event", "fields", "host"}
     | {"input", "kubernetes", "labels", "log", "mqtt", "observer", "source", "tags", "@metadata"}
+    | {"general"}  # where DataSense names the publisher
 )
 
 Document = dict[str, Any]

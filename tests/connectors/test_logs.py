@@ -82,6 +82,14 @@ def test_every_form_gives_the_same_readings(tmp_path, form):
     assert (readings, tally.set_aside) == (EXPECTED, {})
 
 
+def test_a_line_without_a_value_does_not_take_its_publisher_for_one(tmp_path):
+    bare = datasense(1)
+    del bare["mqtt"]["message_value"]
+    bare["general"]["port"] = 1883
+    readings, _ = read_logs(save(tmp_path, "log", lines([bare])))
+    assert [reading[:3] for reading in readings] == [(1, "plant/oven", "")]
+
+
 def test_kibanas_csv_needs_its_zone(tmp_path):
     export = save(
         tmp_path,
